@@ -1,0 +1,197 @@
+//! Fields inside a record: integers are LEB128, and text and bytes follow their length.
+
+use crate::clock::{HostSample, Ticks};
+
+/// A place to encode into. Bytes past its end are counted and not written.
+pub(crate) struct Output<'a> {
+    bytes: &'a mut [u8],
+    pub(crate) len: usize,
+}
+
+impl<'a> Output<'a> {
+    pub(crate) fn new(bytes: &'a mut [u8]) -> Self {
+        Self { bytes, len: 0 }
+    }
+
+    #[inline]
+    pub(super) fn byte(&mut self, byte: u8) {
+        if let Some(place) = self.bytes.get_mut(self.len) {
+            *place = byte;
+        }
+        self.len += 1;
+    }
+
+    #[inline]
+    fn extend(&mut self, bytes: &[u8]) {
+        if let Some(place) = self.bytes.get_mut(self.len..self.len + bytes.len()) {
+            place.copy_from_slice(bytes);
+        }
+        self.len += bytes.len();
+    }
+}
+
+pub(super) trait Field<'a>: Sized {
+    fn put(&self, out: &mut Output);
+    fn take(input: &mut &'a [u8]) -> Option<Self>;
+}
+
+impl Field<'_> for u64 {
+    #[inline]
+    fn put(&self, out: &mut Output) {
+        let mut rest = *self;
+        while rest >= 0x80 {
+            out.byte(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        out.byte(rest as u8);
+    }
+
+    #[inline]
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = *input.split_off_first()?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(value);
+            }
+        }
+        None
+    }
+}
+
+/// Implements [`Field`] for a type that is stored as one integer.
+macro_rules! integer_field {
+    ($type:ty, $to:expr, $from:expr) => {
+        impl $crate::format::field::Field<'_> for $type {
+            #[inline]
+            fn put(&self, out: &mut $crate::format::Output) {
+                let to: fn($type) -> u64 = $to;
+                to(*self).put(out);
+            }
+
+            #[inline]
+            fn take(input: &mut &[u8]) -> Option<Self> {
+                let from: fn(u64) -> Option<$type> = $from;
+                from(u64::take(input)?)
+            }
+        }
+    };
+}
+pub(super) use integer_field;
+
+integer_field!(u32, u64::from, |n| n.try_into().ok());
+integer_field!(bool, u64::from, |n| Some(n != 0));
+integer_field!(i64, |n| ((n << 1) ^ (n >> 63)) as u64, |n| Some((n >> 1) as i64 ^ -((n & 1) as i64)));
+integer_field!(f64, |x| x.to_bits().swap_bytes(), |n| Some(f64::from_bits(n.swap_bytes())));
+integer_field!(Ticks, |ticks| ticks.0, |n| Some(Ticks(n)));
+
+/// Declares an enum whose numbers are part of the format.
+macro_rules! numbered {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $number:literal,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum $name { $($(#[$doc])* $variant = $number,)* }
+
+        $crate::format::field::integer_field!($name, |value| value as u64, |number| match number {
+            $($number => Some($name::$variant),)*
+            _ => None,
+        });
+    };
+}
+pub(super) use numbered;
+
+/// Declares an enum stored as a tag and then each field in order.
+macro_rules! tagged {
+    ($(#[$meta:meta])* $name:ident {
+        $($(#[$doc:meta])* $tag:literal $variant:ident { $($field:ident: $type:ty),* $(,)? },)*
+    }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum $name<'a> { $($(#[$doc])* $variant { $($field: $type),* },)* }
+
+        impl<'a> $name<'a> {
+            #[inline]
+            pub(crate) fn tag(&self) -> u8 {
+                match self { $(Self::$variant { .. } => $tag,)* }
+            }
+
+            #[inline]
+            pub(crate) fn put_fields(&self, out: &mut $crate::format::Output) {
+                match self { $(Self::$variant { $($field),* } => { $($field.put(out);)* })* }
+            }
+
+            #[inline]
+            fn take_fields(tag: u8, input: &mut &'a [u8]) -> Option<Self> {
+                match tag {
+                    $($tag => Some(Self::$variant { $($field: Field::take(input)?),* }),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+pub(super) use tagged;
+
+impl<'a> Field<'a> for &'a [u8] {
+    #[inline]
+    fn put(&self, out: &mut Output) {
+        (self.len() as u64).put(out);
+        out.extend(self);
+    }
+
+    #[inline]
+    fn take(input: &mut &'a [u8]) -> Option<Self> {
+        let len = usize::try_from(u64::take(input)?).ok()?;
+        input.split_off(..len)
+    }
+}
+
+impl<'a> Field<'a> for &'a str {
+    #[inline]
+    fn put(&self, out: &mut Output) {
+        super::clip(self).as_bytes().put(out);
+    }
+
+    #[inline]
+    fn take(input: &mut &'a [u8]) -> Option<Self> {
+        str::from_utf8(Field::take(input)?).ok()
+    }
+}
+
+impl<'a, T: Field<'a>> Field<'a> for Option<T> {
+    #[inline]
+    fn put(&self, out: &mut Output) {
+        self.is_some().put(out);
+        if let Some(value) = self {
+            value.put(out);
+        }
+    }
+
+    #[inline]
+    fn take(input: &mut &'a [u8]) -> Option<Self> {
+        Some(if bool::take(input)? { Some(T::take(input)?) } else { None })
+    }
+}
+
+impl Field<'_> for [u64; 3] {
+    #[inline]
+    fn put(&self, out: &mut Output) {
+        self.iter().for_each(|n| n.put(out));
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        Some([u64::take(input)?, u64::take(input)?, u64::take(input)?])
+    }
+}
+
+impl Field<'_> for HostSample {
+    fn put(&self, out: &mut Output) {
+        [self.before.0, self.ns, self.after.0].put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        let [before, ns, after] = Field::take(input)?;
+        Some(Self { before: Ticks(before), ns, after: Ticks(after) })
+    }
+}

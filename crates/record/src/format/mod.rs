@@ -1,0 +1,23 @@
+//! The bytes of a raw recording, shared by the writer and the reader.
+
+pub(crate) mod chunk;
+mod detail;
+mod field;
+pub(crate) mod file_name;
+mod record;
+
+pub use detail::{Detail, Details, Direction, Role, Route, Shape, details};
+pub(crate) use field::Output;
+pub use record::{Entry, EventId, Kind, Record, Records, SampleSource, Timed};
+pub(crate) use record::{Short, first_word};
+
+/// The version of the session block and of chunks.
+pub const VERSION: u32 = 1;
+
+/// The longest name that is stored. With the longest details it must fit in the smallest chunk.
+const MAX_TEXT: usize = 4096;
+
+/// Cuts `text` to the longest that a record holds.
+pub(crate) fn clip(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_TEXT)]
+}

@@ -1,0 +1,262 @@
+//! Records: whole 64-bit words, little-endian.
+//!
+//! ```text
+//!  bit 0      8                  32                             64
+//!      | tag  | length in words  | ticks since the last `Base`   |  fields, padded to a word
+//!      | tag  | name or distance | ticks since the last `Base`   |  a short record: no more
+//! ```
+//!
+//! The commonest records are short, so that a span costs 16 bytes.
+
+use super::field::{Field, integer_field, numbered, tagged};
+use crate::clock::{HostSample, Ticks};
+
+/// An event's lane (the top 20 bits) and its number in that lane. Records that open an event are numbered
+/// by their order, so the number itself is not stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct EventId(pub(crate) u64);
+
+impl EventId {
+    /// Nothing was recorded.
+    pub const NONE: Self = Self(0);
+    pub(crate) const LANES: u32 = 1 << 20;
+
+    pub fn new(lane: u32, number: u64) -> Self {
+        Self(u64::from(lane) << 44 | number & ((1 << 44) - 1))
+    }
+
+    #[inline]
+    pub fn lane(self) -> u32 {
+        (self.0 >> 44) as u32
+    }
+
+    #[inline]
+    pub fn number(self) -> u64 {
+        self.0 & ((1 << 44) - 1)
+    }
+}
+
+integer_field!(EventId, |id| id.0, |n| Some(EventId(n)));
+
+numbered! {
+    /// What a span is.
+    Kind {
+        /// A stretch that the user marked.
+        Range = 0,
+        /// A framework's operation.
+        Op = 1,
+        /// A host call into a device API.
+        Call = 2,
+        /// A host call that waits for the device.
+        Wait = 3,
+        Kernel = 4,
+        /// A copy or a fill.
+        Copy = 5,
+        /// An op that ran on the CPU instead of the device.
+        Fallback = 6,
+        /// A device command that neither computes nor moves data.
+        Command = 7,
+        Instant = 8,
+        Step = 9,
+    }
+}
+
+impl Kind {
+    pub const ALL: [Self; 10] = [
+        Self::Range,
+        Self::Op,
+        Self::Call,
+        Self::Wait,
+        Self::Kernel,
+        Self::Copy,
+        Self::Fallback,
+        Self::Command,
+        Self::Instant,
+        Self::Step,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Range => "range",
+            Self::Op => "op",
+            Self::Call => "call",
+            Self::Wait => "wait",
+            Self::Kernel => "kernel",
+            Self::Copy => "copy",
+            Self::Fallback => "fallback",
+            Self::Command => "command",
+            Self::Instant => "instant",
+            Self::Step => "step",
+        }
+    }
+}
+
+numbered! {
+    /// How a device's clock was read.
+    SampleSource {
+        /// A call that reads the clock.
+        Timer = 0,
+        /// The time at which the driver says that a command was queued.
+        Queued = 1,
+    }
+}
+
+/// When device work ran, in the ticks of a declared clock.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Timed {
+    /// 0 when only the length is known: then the ticks are nanoseconds, and `start` is 0.
+    pub clock: u32,
+    pub start: u64,
+    pub length: u64,
+    /// How long before `start` the work was queued.
+    pub scheduling: Option<u64>,
+}
+
+impl Field<'_> for Timed {
+    #[inline]
+    fn put(&self, out: &mut super::Output) {
+        [self.clock.into(), self.start, self.length].put(out);
+        self.scheduling.put(out);
+    }
+
+    #[inline]
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        let [clock, start, length] = Field::take(input)?;
+        Some(Self { clock: clock.try_into().ok()?, start, length, scheduling: Field::take(input)? })
+    }
+}
+
+tagged! {
+    /// One record. A `site` is the id of a `Site` record, or 0 when `name` holds the name.
+    Record {
+        /// Later records count their time from here.
+        1 Base { ticks: Ticks },
+        /// Later records of the lane come from this thread.
+        2 Thread { id: u64, name: &'a str },
+
+        // Events, each of which takes the next number of its lane.
+        3 Begin { kind: Kind, site: u32, name: &'a str, details: &'a [u8] },
+        /// Device work that the host span `by` launched.
+        4 Launch { by: EventId, kind: Kind, queue: u32, site: u32, name: &'a str, details: &'a [u8] },
+        5 Counter { name: &'a str, value: f64 },
+        /// `bytes` is negative for a free. `live` is the device's total afterwards, so that any stretch
+        /// of a run gives the right peak.
+        6 Memory { device: u32, buffer: u64, bytes: i64, live: u64 },
+
+        7 End { of: EventId },
+        /// Launched work is over. It has no time if it failed, or its owner gave none.
+        8 Done { of: EventId, timed: Option<Timed> },
+
+        // Lane 0 alone holds the rest.
+        16 Process { pid: u32, started: u64, rank: Option<u32>, name: &'a str },
+        17 Site { id: u32, name: &'a str, details: &'a [u8] },
+        18 Device { id: u32, index: u32, name: &'a str },
+        19 Queue { id: u32, device: u32, name: &'a str },
+        /// `device` is 0 for a clock of the host's. `resolution` is in ticks.
+        20 Clock { id: u32, device: u32, ns_per_tick: f64, bits: u32, resolution: u64 },
+        21 HostSample { sample: HostSample },
+        22 DeviceSample { clock: u32, source: SampleSource, before: Ticks, ticks: u64, after: Ticks },
+        23 Warning { text: &'a str },
+        /// The process exited normally, or stopped its recording.
+        24 Exit {},
+    }
+}
+
+impl Record<'_> {
+    #[inline]
+    pub fn is_event(&self) -> bool {
+        matches!(self, Self::Begin { .. } | Self::Launch { .. } | Self::Counter { .. } | Self::Memory { .. })
+    }
+}
+
+/// The tags of one-word records: a `Begin` with a site alone, or an `End` of one of the lane's own events,
+/// given by how far back it is from the next number.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Short {
+    Range = 0x80,
+    Call = 0x81,
+    Wait = 0x82,
+    End = 0x83,
+}
+
+impl Short {
+    /// The middle of the first word holds values below this.
+    pub(crate) const LIMIT: u64 = 1 << 24;
+
+    #[inline(always)]
+    pub(crate) fn begin(kind: Kind) -> Option<Self> {
+        match kind {
+            Kind::Range => Some(Self::Range),
+            Kind::Call => Some(Self::Call),
+            Kind::Wait => Some(Self::Wait),
+            _ => None,
+        }
+    }
+}
+
+#[inline(always)]
+pub(crate) fn first_word(tag: u8, middle: u64, since_base: u64) -> [u8; 8] {
+    (u64::from(tag) | middle << 8 | since_base << 32).to_le_bytes()
+}
+
+/// A decoded record.
+pub struct Entry<'a> {
+    pub at: Ticks,
+    /// The event's own id if the record is one, else the id that the next event will take.
+    pub id: EventId,
+    pub record: Record<'a>,
+}
+
+/// The records of one chunk, up to the first that is damaged.
+pub struct Records<'a> {
+    rest: &'a [u8],
+    base: u64,
+    next: EventId,
+}
+
+impl<'a> Records<'a> {
+    pub(crate) fn new(bytes: &'a [u8], first: EventId) -> Self {
+        Self { rest: bytes, base: 0, next: first }
+    }
+
+    /// The id after that of the last event so far.
+    pub fn next_event(&self) -> EventId {
+        self.next
+    }
+
+    /// After the last record: whether bytes remain that could not be decoded.
+    pub fn is_damaged(&self) -> bool {
+        !self.rest.is_empty()
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Entry<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Entry<'a>> {
+        const RANGE: u8 = Short::Range as u8;
+        const CALL: u8 = Short::Call as u8;
+        const WAIT: u8 = Short::Wait as u8;
+        const END: u8 = Short::End as u8;
+
+        let (word, mut rest) = self.rest.split_first_chunk()?;
+        let word = u64::from_le_bytes(*word);
+        let middle = word as u32 >> 8;
+        let begin = |kind| Record::Begin { kind, site: middle, name: "", details: &[] };
+        let record = match word as u8 {
+            RANGE => begin(Kind::Range),
+            CALL => begin(Kind::Call),
+            WAIT => begin(Kind::Wait),
+            END => Record::End { of: EventId(self.next.0.wrapping_sub(middle.into())) },
+            tag => Record::take_fields(tag, &mut rest.split_off(..(middle as usize).checked_sub(1)? * 8)?)?,
+        };
+        self.rest = rest;
+        if let Record::Base { ticks } = record {
+            self.base = ticks.0;
+        }
+        let id = self.next;
+        self.next.0 = id.0.wrapping_add(record.is_event().into());
+        Some(Entry { at: Ticks(self.base.wrapping_add(word >> 32)), id, record })
+    }
+}

@@ -1,0 +1,76 @@
+//! Which rank of which run this process is, by the variables that job launchers set.
+
+/// In order of trust: a launcher that runs inside another comes first.
+const RANKS: [&str; 5] = ["RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];
+
+/// The first variable of a row names a job; the others tell its attempts apart.
+const JOBS: [&[&str]; 7] = [
+    &["DEVPROF_RUN_ID"],
+    &["TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "SLURM_JOB_ID"],
+    &["PMIX_NAMESPACE"],
+    &["OMPI_MCA_ess_base_jobid"],
+    &["PMI_JOBID"],
+    &["PMI_KVSNAME"],
+    &["SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT", "TORCHELASTIC_RESTART_COUNT"],
+];
+
+/// Without a job's name, ranks of one run at least agree on these.
+const HINTS: [&str; 5] =
+    ["WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MASTER_PORT", "TORCHELASTIC_RESTART_COUNT"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launcher {
+    pub rank: Option<u32>,
+    /// The same for all ranks of a run. It needs no escaping in JSON.
+    pub(crate) run: String,
+    /// Whether `run` comes from a launcher's own name for the job, and so differs in a rerun.
+    pub(crate) named: bool,
+}
+
+impl Launcher {
+    pub fn from_environment() -> Self {
+        Self::from(|name| std::env::var(name).ok())
+    }
+
+    pub(crate) fn from(variable: impl Fn(&str) -> Option<String>) -> Self {
+        // torchrun's static rendezvous calls every job "none".
+        let get = |name: &&str| variable(name).filter(|value| !value.is_empty() && value != "none");
+        let rank =
+            RANKS.iter().find_map(|name| get(name)?.trim().parse().ok().filter(|&n| n <= i32::MAX as u32));
+        let job = JOBS.iter().find(|row| get(&row[0]).is_some());
+        let values: Vec<_> = job.copied().unwrap_or(&HINTS).iter().filter_map(get).collect();
+        let plain = |byte: u8| match byte {
+            b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' | b'-' | b'.' | b'_' => char::from(byte).to_string(),
+            _ => format!("%{byte:02x}"),
+        };
+        Self { rank, run: values.join(".").bytes().map(plain).collect(), named: job.is_some() }
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    pub(crate) fn launcher(variables: &[(&str, &str)]) -> Launcher {
+        Launcher::from(|name| {
+            variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string())
+        })
+    }
+
+    #[test]
+    fn rank_comes_from_the_innermost_launcher() {
+        assert_eq!(launcher(&[("PMI_RANK", "1"), ("SLURM_PROCID", "2"), ("RANK", "3")]).rank, Some(3));
+        assert_eq!(launcher(&[("OMPI_COMM_WORLD_RANK", "1"), ("SLURM_PROCID", "2")]).rank, Some(2));
+        assert_eq!(launcher(&[("PMI_RANK", "1"), ("OMPI_COMM_WORLD_RANK", "4")]).rank, Some(4));
+        assert_eq!(launcher(&[("RANK", "-1"), ("PMI_RANK", "1")]).rank, Some(1));
+        assert_eq!(launcher(&[]).rank, None);
+    }
+
+    #[test]
+    fn steps_of_one_job_are_different_runs() {
+        let step = |step| launcher(&[("SLURM_JOB_ID", "7"), ("SLURM_STEP_ID", step)]).run;
+        assert_eq!([step("0"), step("1")], ["7.0", "7.1"]);
+        assert!(!launcher(&[("TORCHELASTIC_RUN_ID", "none")]).named);
+        assert_eq!(launcher(&[("DEVPROF_RUN_ID", "a\"b")]).run, "a%22b");
+    }
+}

@@ -1,0 +1,151 @@
+//! Reads the raw files of a session, whether it is running, was killed, or has been damaged since.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use crate::format::chunk::{self, HEADER_BYTES, Header};
+use crate::format::file_name::FileName;
+use crate::format::{EventId, Records};
+use crate::sys;
+
+/// What one copy of the recorder in one process wrote.
+pub struct Stream {
+    pub pid: u32,
+    pub running: bool,
+    /// Lane 0.
+    pub names: Lane,
+    pub lanes: Vec<Lane>,
+}
+
+#[derive(Default)]
+pub struct Lane {
+    pub number: u32,
+    logs: Vec<PathBuf>,
+    live: Option<(Header, Vec<u8>)>,
+}
+
+/// What a lane lacks.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Gaps {
+    /// Events before the first chunk that is left.
+    pub leading: u64,
+    /// Events known to be missing after it.
+    pub inner: u64,
+    /// Places that are damaged or cut.
+    pub damaged: u64,
+}
+
+/// The streams in a session's folder, oldest first.
+pub fn streams(folder: &Path) -> io::Result<Vec<Stream>> {
+    // A running program's live chunks are copied first, and names last, so that all that they refer to is
+    // among what is read afterwards.
+    let mut live: Vec<_> = FileName::list(folder)?.into_iter().filter(|name| name.log.is_none()).collect();
+    live.sort_by_key(FileName::is_anchor);
+    let mut live: std::collections::BTreeMap<_, _> =
+        live.into_iter().filter_map(|name| Some((name, read_live(&name.path(folder))?))).collect();
+
+    let files = FileName::list(folder)?;
+    let streams = files.chunk_by(|a, b| a.stream == b.stream).map(|files| {
+        let anchor = FileName { lane: 0, log: None, ..files[0] };
+        let running = sys::is_mapped(&anchor.path(folder));
+        let mut stream = Stream { pid: anchor.stream.1, running, names: Lane::default(), lanes: Vec::new() };
+        for files in files.chunk_by(|a, b| a.lane == b.lane) {
+            let logs = files.iter().filter(|name| name.log.is_some()).map(|name| name.path(folder)).collect();
+            let lane = Lane { number: files[0].lane, logs, live: live.remove(&files[0]) };
+            if lane.number == 0 { stream.names = lane } else { stream.lanes.push(lane) }
+        }
+        stream
+    });
+    Ok(streams.collect())
+}
+
+/// Copies a live chunk. Its writer may reuse it meanwhile, which shows in the header.
+pub(crate) fn read_live(path: &Path) -> Option<(Header, Vec<u8>)> {
+    let header = || {
+        let mut bytes = [0; HEADER_BYTES];
+        File::open(path).and_then(|mut file| file.read_exact(&mut bytes)).ok()?;
+        Header::parse(&bytes)
+    };
+    let before = header()?;
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|file| file.take(before.committed as u64).read_to_end(&mut bytes)).ok()?;
+    let after = header()?;
+    if after.sequence != before.sequence {
+        return Some((Header { committed: HEADER_BYTES, ..after }, Vec::new()));
+    }
+    Some((before, bytes.split_off(HEADER_BYTES.min(bytes.len()))))
+}
+
+impl Lane {
+    /// The bytes of all its chunks.
+    pub fn bytes(&self) -> u64 {
+        let logs: u64 =
+            self.logs.iter().filter_map(|log| fs::metadata(log).ok()).map(|file| file.len()).sum();
+        logs + self.live.as_ref().map_or(0, |(_, body)| body.len() as u64)
+    }
+
+    /// Hands the records of each chunk to `visit`, in order.
+    pub fn read(&self, mut visit: impl FnMut(&mut Records)) -> io::Result<Gaps> {
+        let mut gaps = Gaps::default();
+        let mut next: Option<(u64, EventId)> = None;
+        let mut take = |header: &Header, body: &[u8], gaps: &mut Gaps| {
+            // A writer killed just after a write leaves the same chunk in its log and live.
+            if next.is_some_and(|(sequence, _)| header.sequence < sequence) {
+                return;
+            }
+            if header.first_event.lane() != self.number {
+                gaps.damaged += 1;
+                return;
+            }
+            let first = header.first_event.number();
+            match next {
+                None => gaps.leading = first,
+                Some((_, expected)) => gaps.inner += first.saturating_sub(expected.number()),
+            }
+            let mut records = Records::new(body, header.first_event);
+            visit(&mut records);
+            records.by_ref().for_each(drop);
+            gaps.damaged += u64::from(records.is_damaged() || HEADER_BYTES + body.len() < header.committed);
+            next = Some((header.sequence.saturating_add(1), records.next_event()));
+        };
+
+        let live = self.live.as_ref().map(|(header, _)| header.sequence);
+        let mut bytes = Vec::new();
+        for log in &self.logs {
+            bytes.clear();
+            match File::open(log).and_then(|mut file| file.read_to_end(&mut bytes)) {
+                // Keep-last has removed it since the listing.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                outcome => outcome?,
+            };
+            let mut rest = &bytes[..];
+            while !rest.is_empty() {
+                let header = Header::parse(rest);
+                match header.map(|header| (header, rest.get(..header.committed))) {
+                    Some((header, Some(whole))) if chunk::checksum(whole) == header.checksum => {
+                        if live.is_none_or(|live| header.sequence <= live) {
+                            take(&header, &whole[HEADER_BYTES..], &mut gaps);
+                        }
+                        rest = &rest[whole.len()..];
+                    }
+                    // A write that was under way: the live chunk has the same records.
+                    Some((header, None)) if live.is_some_and(|live| header.sequence >= live) => break,
+                    _ => {
+                        let later = rest[1..].windows(4).position(|bytes| bytes == chunk::MAGIC);
+                        match header.filter(|header| later.is_none() && header.committed > rest.len()) {
+                            Some(cut) => take(&cut, &rest[HEADER_BYTES..], &mut gaps),
+                            None => gaps.damaged += 1,
+                        }
+                        rest = later.map_or(&[], |at| &rest[1 + at..]);
+                    }
+                }
+            }
+        }
+        match &self.live {
+            Some((header, body)) => take(header, body, &mut gaps),
+            None => gaps.damaged += 1,
+        }
+        Ok(gaps)
+    }
+}

@@ -1,0 +1,131 @@
+//! What the user asked of a recording, and the environment variables that carry it.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use devprof_text::{parse_duration, parse_size};
+
+/// Set by `devprof record`: the folder of the session to join.
+pub const SESSION: &str = "DEVPROF_SESSION";
+pub const OUTPUT: &str = "DEVPROF_OUTPUT";
+pub const LOG: &str = "DEVPROF_LOG";
+pub const LOG_START: &str = "DEVPROF_LOG_START";
+pub const SYNC: &str = "DEVPROF_SYNC";
+pub const SUMMARY: &str = "DEVPROF_SUMMARY";
+pub const MAX_SIZE: &str = "DEVPROF_MAX_SIZE";
+pub const KEEP_LAST: &str = "DEVPROF_KEEP_LAST";
+
+/// How much of a run is kept.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    pub max_bytes: u64,
+    pub keep_last: Option<KeepLast>,
+    pub delay: Duration,
+    pub duration: Option<Duration>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        // About 60 million spans, which a laptop still has the memory to finish.
+        Self { max_bytes: 1 << 30, keep_last: None, delay: Duration::ZERO, duration: None }
+    }
+}
+
+impl Limits {
+    pub(crate) fn from_environment() -> Self {
+        let default = Self::default();
+        Self {
+            max_bytes: variable(MAX_SIZE, parse_cap).unwrap_or(default.max_bytes),
+            keep_last: variable(KEEP_LAST, str::parse),
+            ..default
+        }
+    }
+}
+
+/// Reads a size that has room for at least one thread's files.
+pub fn parse_cap(text: &str) -> Result<u64, String> {
+    match parse_size(text)? {
+        ..64_000 => Err(format!("`{text}` is too small to hold a recording; give at least 64kB")),
+        bytes => Ok(bytes),
+    }
+}
+
+/// The end of a run that is kept when earlier events are discarded.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum KeepLast {
+    Time(Duration),
+    Bytes(u64),
+}
+
+impl FromStr for KeepLast {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        // `30` and `5M` could be either, so only a clear unit will do.
+        if text.ends_with(['B', 'b']) {
+            return parse_cap(text).map(Self::Bytes);
+        }
+        parse_duration(text)
+            .ok()
+            .filter(|time| !time.is_zero() && text.ends_with(char::is_lowercase))
+            .map(Self::Time)
+            .ok_or_else(|| format!("`{text}` is neither a time like 30s nor a size like 100MB"))
+    }
+}
+
+/// The kinds of event that are printed as they happen.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Logged {
+    pub(crate) ops: bool,
+    pub(crate) copies: bool,
+    pub(crate) fallbacks: bool,
+}
+
+impl FromStr for Logged {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut logged = Self::default();
+        for word in text.split(',').map(str::trim) {
+            match word {
+                "ops" => logged.ops = true,
+                "copies" => logged.copies = true,
+                "fallbacks" => logged.fallbacks = true,
+                "all" | "1" => logged = Self { ops: true, copies: true, fallbacks: true },
+                "" | "0" => {}
+                _ => return Err(format!("`{word}` is not one of ops, copies, fallbacks and all")),
+            }
+        }
+        Ok(logged)
+    }
+}
+
+/// Reads a variable. A bad value must not stop the program, so it is named and ignored.
+pub(crate) fn variable<T>(name: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+    let value = std::env::var_os(name).filter(|value| !value.is_empty())?;
+    parse(&value.to_string_lossy()).inspect_err(|why| crate::say(&format!("{name} is ignored: {why}"))).ok()
+}
+
+pub(crate) fn switch(name: &str) -> bool {
+    let parse = |text: &str| match text.trim().to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "0" | "false" | "no" | "off" => Ok(false),
+        _ => Err(format!("`{text}` is neither 1 nor 0")),
+    };
+    variable(name, parse).unwrap_or(false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keep_last_takes_a_time_or_a_size_and_never_guesses() {
+        assert_eq!("5m".parse(), Ok(KeepLast::Time(Duration::from_secs(300))));
+        assert_eq!("5 MB".parse(), Ok(KeepLast::Bytes(5_000_000)));
+        for unclear in ["30", "5M", "0s", "1kB", "lots"] {
+            assert!(unclear.parse::<KeepLast>().is_err(), "{unclear}");
+        }
+    }
+}

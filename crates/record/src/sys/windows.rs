@@ -1,0 +1,62 @@
+use std::fs::File;
+use std::io::{self, Write};
+
+#[link(name = "kernel32")]
+unsafe extern "system" {
+    safe fn QueryPerformanceCounter(count: &mut i64) -> i32;
+    safe fn QueryPerformanceFrequency(frequency: &mut i64) -> i32;
+    safe fn GetCurrentThreadId() -> u32;
+}
+
+unsafe extern "C" {
+    safe fn atexit(handler: extern "C" fn()) -> i32;
+}
+
+/// A monotonic clock that time daemons do not slew, in nanoseconds.
+pub fn steady_ns() -> u64 {
+    let (mut count, mut frequency) = (0, 1);
+    QueryPerformanceCounter(&mut count);
+    QueryPerformanceFrequency(&mut frequency);
+    (i128::from(count) * 1_000_000_000 / i128::from(frequency)) as u64
+}
+
+pub(crate) fn thread_id() -> u64 {
+    GetCurrentThreadId().into()
+}
+
+pub(crate) fn thread_name() -> String {
+    std::thread::current().name().unwrap_or_default().to_owned()
+}
+
+pub(crate) fn host_name() -> String {
+    std::env::var("COMPUTERNAME").unwrap_or_default()
+}
+
+/// Windows has no limit on file size that ends a process.
+pub(crate) fn check_file_limit(_len: u64) -> io::Result<()> {
+    Ok(())
+}
+
+/// NTFS rewrites in place.
+pub(super) fn rewrite_in_place(_file: &File) {}
+
+/// Windows has no `fork`.
+pub(crate) fn in_forked_child(_handler: unsafe extern "C" fn()) {}
+
+/// Runs `handler` when the process exits normally.
+pub fn at_exit(handler: extern "C" fn()) {
+    atexit(handler);
+}
+
+pub(crate) fn write_stderr(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+/// The standard library's file calls leave the C runtime's `errno` alone.
+pub(crate) struct KeepErrno;
+
+impl KeepErrno {
+    pub(crate) fn new() -> Self {
+        Self
+    }
+}

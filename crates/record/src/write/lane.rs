@@ -1,0 +1,250 @@
+//! One writer's mapped chunk, and the log that it is emptied into.
+//!
+//! The chunk is reused rather than grown: fresh pages of a mapping each cost a fault, several times what
+//! copying them out with `write` costs, and `write` reports a full disk as an error instead of a signal.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering, fence};
+
+use super::prune;
+use crate::clock::{self, Ticks};
+use crate::format::chunk::{self, HEADER_BYTES, Header};
+use crate::format::file_name::FileName;
+use crate::format::{EventId, Output, Record, Short, first_word};
+use crate::session::{Halt, Session};
+use crate::settings::KeepLast;
+use crate::sys::{self, Mapping};
+
+/// A log is read whole, and keep-last removes one at a time.
+const MAX_LOG_BYTES: u64 = 8 << 20;
+
+pub(super) struct Lane {
+    pub(super) next: EventId,
+    base: u64,
+    /// For how many ticks after `base` it serves; 0 when a `Base` record is needed.
+    base_lasts: u64,
+    used: usize,
+    /// The room past this is for ending what is open, should the chunk never be emptied.
+    limit: usize,
+    chunk: Mapping,
+    /// Set with each new base, which is the cue for the stream's periodic work.
+    pub(super) rebased: bool,
+    /// Repeated at the top of each chunk, so that any chunk can be read alone.
+    thread: Option<(u64, String)>,
+    thread_written: bool,
+    session: Arc<Session>,
+    log: FileName,
+    log_bytes: u64,
+    log_began_ns: u64,
+    stuck: bool,
+}
+
+impl Lane {
+    pub(super) fn create(session: &Arc<Session>, stream: (u64, u32), lane: u32) -> Result<Self, Halt> {
+        let live = FileName { stream, lane, log: None };
+        let chunk = within_cap(session, chunk::MIN_BYTES, || {
+            Mapping::create(&live.path(session.folder()), &Header::empty(lane), chunk::MIN_BYTES)
+        })?;
+        Ok(Self {
+            next: EventId::new(lane, 0),
+            base: 0,
+            base_lasts: 0,
+            used: HEADER_BYTES,
+            limit: chunk.len() / 8 * 7,
+            chunk,
+            rebased: false,
+            thread: None,
+            thread_written: false,
+            session: Arc::clone(session),
+            log: FileName { log: Some(0), ..live },
+            log_bytes: 0,
+            log_began_ns: sys::steady_ns(),
+            stuck: false,
+        })
+    }
+
+    /// Makes the calling thread the author of what follows.
+    pub(super) fn adopt(&mut self) {
+        self.thread = Some((sys::thread_id(), sys::thread_name()));
+        self.thread_written = false;
+        self.base_lasts = 0;
+    }
+
+    /// Appends a one-word record, unless that needs more than a store.
+    #[inline(always)]
+    pub(super) fn append_short(&mut self, tag: Short, middle: u64, at: Ticks) -> bool {
+        let since_base = at.0.wrapping_sub(self.base);
+        if since_base >= self.base_lasts || self.used >= self.limit || middle >= Short::LIMIT {
+            return false;
+        }
+        // SAFETY: `used` is a multiple of 8 below `limit`, which is inside the mapping.
+        unsafe {
+            self.chunk
+                .start()
+                .add(self.used)
+                .cast::<[u8; 8]>()
+                .write(first_word(tag as u8, middle, since_base))
+        };
+        self.commit(self.used + 8);
+        true
+    }
+
+    /// Appends any record, timed `at` or else once there is room for it. A record that is `closing`
+    /// something may use the last of the room. Returns the id that it has if it is an event.
+    #[inline]
+    pub(super) fn append(&mut self, record: &Record, at: Option<Ticks>, closing: bool) -> Option<EventId> {
+        if !self.try_append(record, at, self.limit) {
+            let limit = match self.empty() {
+                true => self.limit,
+                false if closing => self.chunk.len(),
+                false => return None,
+            };
+            self.try_append(record, at, limit).then_some(())?;
+        }
+        let id = self.next;
+        self.next.0 += u64::from(record.is_event());
+        Some(id)
+    }
+
+    #[inline]
+    fn try_append(&mut self, record: &Record, at: Option<Ticks>, limit: usize) -> bool {
+        let at = at.unwrap_or_else(clock::now);
+        (at.0.wrapping_sub(self.base) < self.base_lasts || self.rebase(at, limit))
+            && self.put(record, at.0 - self.base, limit)
+    }
+
+    #[cold]
+    fn rebase(&mut self, at: Ticks, limit: usize) -> bool {
+        if !self.put(&Record::Base { ticks: at }, 0, limit) {
+            return false;
+        }
+        (self.base, self.base_lasts) = (at.0, 0);
+        if !self.thread_written
+            && let Some((id, name)) = self.thread.take()
+        {
+            self.thread_written = self.put(&Record::Thread { id, name: &name }, 0, limit);
+            self.thread = Some((id, name));
+            if !self.thread_written {
+                return false;
+            }
+        }
+        // Short at first, so that even a program killed at once has clock samples near its last event.
+        self.base_lasts =
+            (at.0.saturating_sub(self.session.fixed.origin.after.0) / 2).clamp(1 << 12, 1 << 28);
+        self.rebased = true;
+        true
+    }
+
+    #[inline]
+    fn put(&mut self, record: &Record, since_base: u64, limit: usize) -> bool {
+        let Some(room) = limit.checked_sub(self.used) else { return false };
+        // SAFETY: the bytes are inside the mapping and past the committed length, so they are ours alone.
+        let room = unsafe { std::slice::from_raw_parts_mut(self.chunk.start().add(self.used), room) };
+        let Some((first, fields)) = room.split_first_chunk_mut() else { return false };
+        let fits = fields.len();
+        let mut out = Output::new(fields);
+        record.put_fields(&mut out);
+        if out.len > fits {
+            return false;
+        }
+        let words = 1 + out.len.div_ceil(8);
+        *first = first_word(record.tag(), words as u64, since_base);
+        self.commit(self.used + 8 * words);
+        true
+    }
+
+    /// Publishes what was written: whoever reads the file, even after our death, sees whole records.
+    #[inline(always)]
+    fn commit(&mut self, used: usize) {
+        self.used = used;
+        // SAFETY: the header is inside the mapping, and aligned as the mapping is.
+        let committed =
+            unsafe { AtomicU64::from_ptr(self.chunk.start().cast::<u64>().add(chunk::COMMITTED)) };
+        committed.store(used as u64, Ordering::Release);
+    }
+
+    /// Moves the chunk's records to the log. Failing that, halts the session.
+    #[cold]
+    fn empty(&mut self) -> bool {
+        if self.stuck {
+            return false;
+        }
+        let _errno = sys::KeepErrno::new();
+        if let Err(why) = self.write_out() {
+            self.session.halt(why);
+            self.stuck = true;
+            return false;
+        }
+        // In this order, a kill at any point leaves a chunk that is either a copy of the logged one or empty.
+        self.commit(HEADER_BYTES);
+        self.chunk.word(chunk::FIRST_EVENT).store(self.next.0, Ordering::Release);
+        self.chunk.word(chunk::SEQUENCE).fetch_add(1, Ordering::Release);
+        fence(Ordering::SeqCst);
+        (self.base_lasts, self.thread_written) = (0, false);
+        self.grow();
+        true
+    }
+
+    fn write_out(&mut self) -> Result<(), Halt> {
+        if self.log_is_full() {
+            self.log.log = self.log.log.map(|number| number + 1);
+            (self.log_bytes, self.log_began_ns) = (0, sys::steady_ns());
+            prune::prune(&self.session, 0);
+        }
+        // SAFETY: the committed bytes are inside the mapping, and only this thread writes to them.
+        let bytes = || unsafe { std::slice::from_raw_parts(self.chunk.start(), self.used) };
+        self.chunk.word(chunk::CHECKSUM).store(chunk::checksum(bytes()), Ordering::Relaxed);
+        within_cap(&self.session, self.used, || {
+            sys::check_file_limit(self.log_bytes + self.used as u64)?;
+            // Opened anew each time, as the program may close any descriptor that we keep.
+            let mut log =
+                File::options().create(true).append(true).open(self.log.path(self.session.folder()))?;
+            log.write_all(bytes()).inspect_err(|_| drop(log.set_len(self.log_bytes)))
+        })?;
+        self.log_bytes += self.used as u64;
+        Ok(())
+    }
+
+    fn log_is_full(&self) -> bool {
+        let most = match self.session.fixed.keep_last {
+            Some(KeepLast::Time(kept))
+                if u128::from(sys::steady_ns() - self.log_began_ns) > kept.as_nanos() / 4 =>
+            {
+                1
+            }
+            Some(_) => MAX_LOG_BYTES.min(self.session.kept_bytes() / 16),
+            None => MAX_LOG_BYTES,
+        };
+        self.log_bytes >= most
+    }
+
+    /// Gives a lane that has proved busy a larger chunk, if there is room for one.
+    fn grow(&mut self) {
+        let wanted = (self.session.kept_bytes() / 64).min(chunk::MAX_BYTES as u64) as usize / 4096 * 4096;
+        // Lane 0's mapping holds the lock that shows the process to be alive.
+        if self.log.lane == 0 || wanted <= self.chunk.len() {
+            return;
+        }
+        let live = FileName { log: None, ..self.log }.path(self.session.folder());
+        if let Ok(chunk) =
+            within_cap(&self.session, wanted - self.chunk.len(), || Mapping::open(&live, wanted))
+        {
+            self.limit = chunk.len() / 8 * 7;
+            self.chunk = chunk;
+        }
+    }
+}
+
+/// Runs `write`, which adds `bytes` to the session's files, if the size cap allows it.
+fn within_cap<T>(session: &Session, bytes: usize, write: impl FnOnce() -> io::Result<T>) -> Result<T, Halt> {
+    let bytes = bytes as u64;
+    if session.used_bytes().saturating_add(bytes) > session.kept_bytes() {
+        prune::prune(session, bytes);
+    }
+    if !session.reserve(bytes) {
+        return Err(Halt::SizeCap);
+    }
+    write().inspect_err(|_| session.release(bytes)).map_err(Halt::from)
+}

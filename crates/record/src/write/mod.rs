@@ -1,0 +1,167 @@
+//! The writer. Every function here may be called from any thread, and does nothing while recording is off.
+
+mod declare;
+mod lane;
+mod process;
+mod prune;
+mod state;
+mod stream;
+mod thread;
+mod watch;
+
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use declare::{Device, DeviceClock, Name, Queue, Site};
+pub use process::{Started, flush, is_sync, start, stop};
+pub use state::{is_active, is_wanted};
+
+use crate::clock::{self, Ticks};
+use crate::format::{EventId, Kind, Record, SampleSource, Short, Timed};
+use state::State;
+
+/// Prints one line of ours among the program's own output.
+pub fn say(message: &str) {
+    crate::sys::write_stderr(&format!("devprof: {message}\n"));
+}
+
+/// Opens a span that has nothing but a fixed name. This is the hot path.
+#[inline(always)]
+pub fn begin_site(kind: Kind, site: &Site, name: &str) -> EventId {
+    let state = State::load();
+    if state.is_off() {
+        return EventId::NONE;
+    }
+    let quick = Short::begin(kind).and_then(|tag| thread::begin_short(state, tag, &site.declared));
+    quick.unwrap_or_else(|| begin_site_slowly(kind, site, name))
+}
+
+#[cold]
+#[inline(never)]
+fn begin_site_slowly(kind: Kind, site: &Site, name: &str) -> EventId {
+    begin(kind, Name::Fixed(site, name), &[])
+}
+
+/// Opens a span on this thread. An instant or a step mark needs no end.
+pub fn begin(kind: Kind, name: Name, details: &[u8]) -> EventId {
+    if !is_wanted() {
+        return EventId::NONE;
+    }
+    announce(kind, name.text(), details);
+    let id = thread::open(None, |stream| {
+        let (site, name) = name.resolve(stream);
+        Record::Begin { kind, site, name, details }
+    });
+    process::watch(|watch| watch.begin(id, kind, name.text(), details)).unwrap_or(id)
+}
+
+/// Ends a span, which any thread may have begun.
+#[inline(always)]
+pub fn end(id: EventId) {
+    if id != EventId::NONE && !thread::end_short(id) {
+        end_slowly(id);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn end_slowly(id: EventId) {
+    let at = clock::now();
+    thread::close(id, Some(at), |_| Record::End { of: id });
+    process::watch(|watch| watch.end(id));
+}
+
+/// Logs that work is about to start, if that was asked for. [`begin`] does so by itself.
+pub fn announce(kind: Kind, name: &str, details: &[u8]) {
+    process::watch(|watch| watch.announce(kind, name, details));
+}
+
+/// Notes that the host span `by` put work on a queue. [`done`] must follow.
+pub fn launch(by: EventId, kind: Kind, queue: &Queue, name: Name, details: &[u8]) -> EventId {
+    if !is_wanted() {
+        return EventId::NONE;
+    }
+    let mut restate_memory = false;
+    let id = thread::open(None, |stream| {
+        restate_memory = stream.is_partial() && queue.device().memory_is_due();
+        let (site, name) = name.resolve(stream);
+        Record::Launch { by, kind, queue: queue.id(stream), site, name, details }
+    });
+    if restate_memory {
+        memory(queue.device(), 0, 0);
+    }
+    process::watch(|watch| watch.launch(id, by, kind, name.text(), details)).unwrap_or(id)
+}
+
+/// When launched work ran.
+#[derive(Clone, Copy)]
+pub struct Ran<'a> {
+    /// Without a clock the ticks are nanoseconds, and only differences between them count.
+    pub clock: Option<&'a DeviceClock>,
+    pub queued: Option<u64>,
+    pub start: u64,
+    pub end: u64,
+}
+
+/// Closes launched work. `None` says that it failed or was never timed.
+pub fn done(id: EventId, ran: Option<Ran>) {
+    if id == EventId::NONE {
+        return;
+    }
+    let since = |ran: &Ran, from: u64, to: u64| match ran.clock {
+        Some(clock) => clock.between(from, to),
+        None => to.checked_sub(from),
+    };
+    // Work that ends before it starts has no time that can be believed.
+    let ran = ran.and_then(|ran| Some((ran, since(&ran, ran.start, ran.end)?)));
+    thread::close(id, None, |stream| Record::Done {
+        of: id,
+        timed: ran.map(|(ran, length)| Timed {
+            clock: ran.clock.map_or(0, |clock| clock.id(stream)),
+            start: ran.clock.map_or(0, |_| ran.start),
+            length,
+            scheduling: ran.queued.and_then(|queued| since(&ran, queued, ran.start)),
+        }),
+    });
+    let ns = |(ran, length): (Ran, u64)| length as f64 * ran.clock.map_or(1.0, DeviceClock::ns_per_tick);
+    process::watch(|watch| watch.done(id, ran.map(ns)));
+}
+
+pub fn counter(name: &str, value: f64) {
+    if is_wanted() {
+        thread::open(None, |_| Record::Counter { name, value });
+    }
+}
+
+/// Notes an allocation, or with negative `bytes` a free. The total is kept even while recording is off.
+pub fn memory(device: &Device, buffer: u64, bytes: i64) {
+    let wanted = is_wanted();
+    // The time is read inside the exchange, so that totals are in the order of their times.
+    let mut at = Ticks(0);
+    let add = |live: u64| live.saturating_add_signed(bytes);
+    let before = device.live.fetch_update(Relaxed, Relaxed, |live| {
+        if wanted {
+            at = clock::now_in_order();
+        }
+        Some(add(live))
+    });
+    if let (true, Ok(before)) = (wanted, before) {
+        thread::open(Some(at), |stream| Record::Memory {
+            device: device.id(stream),
+            buffer,
+            bytes,
+            live: add(before),
+        });
+    }
+}
+
+/// Stores a reading of a device's clock, taken between two of the host's.
+pub fn sample(clock: &DeviceClock, source: SampleSource, before: Ticks, ticks: u64, after: Ticks) {
+    process::with_stream(|stream| {
+        stream.write(&Record::DeviceSample { clock: clock.id(stream), source, before, ticks, after });
+    });
+}
+
+/// Stores a warning for the top of the report.
+pub fn warn(text: &str) {
+    process::with_stream(|stream| stream.write(&Record::Warning { text }));
+}

@@ -1,0 +1,161 @@
+//! Each thread's own lane, and the paths by which records reach it.
+
+use std::cell::Cell;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use super::declare::Declared;
+use super::lane::Lane;
+use super::process;
+use super::state::{HALTED, RECORDING, State};
+use super::stream::Stream;
+use crate::clock::{self, Ticks};
+use crate::format::{EventId, Record, Short};
+
+struct Writer {
+    /// The state in which short records may be written without further checks.
+    quick_in: State,
+    lane: Lane,
+    stream: Arc<Stream>,
+}
+
+thread_local! {
+    // These two have no destructor, so reading them is one load, and they work while the thread exits.
+    static WRITER: Cell<*mut Writer> = const { Cell::new(null_mut()) };
+    static INSIDE: Cell<bool> = const { Cell::new(false) };
+    static ON_EXIT: OnExit = const { OnExit };
+}
+
+struct OnExit;
+
+impl Drop for OnExit {
+    fn drop(&mut self) {
+        // Dropping the guard now finds that the thread is exiting, and gives the lane back.
+        drop(Inside::enter());
+    }
+}
+
+/// Marks the thread as inside the recorder, and holds its writer meanwhile. If the recorder's own work
+/// comes back to it, as through an allocator that records, the inner call finds neither and does nothing.
+pub(super) struct Inside(Option<Box<Writer>>);
+
+impl Inside {
+    #[inline]
+    pub(super) fn enter() -> Option<Self> {
+        if INSIDE.replace(true) {
+            return None;
+        }
+        let writer = WRITER.replace(null_mut());
+        // SAFETY: a pointer in `WRITER` comes from `Box::into_raw`, and has just been taken out of it.
+        Some(Self((!writer.is_null()).then(|| unsafe { Box::from_raw(writer) })))
+    }
+
+    #[inline]
+    fn writer(&mut self, state: State) -> Option<&mut Writer> {
+        if self.0.as_ref().is_none_or(|writer| writer.stream.generation != state.generation()) {
+            self.attach();
+        }
+        let writer = self.0.as_deref_mut()?;
+        let is_current = writer.stream.generation == state.generation();
+        writer.quick_in = if state.is_plain() && is_current { state } else { State::NEVER };
+        Some(writer)
+    }
+
+    /// Unmaps the thread's lane of a recording that has stopped.
+    pub(super) fn release_lane(&mut self) {
+        self.0 = None;
+    }
+
+    #[cold]
+    fn attach(&mut self) {
+        self.0 = process::take_lane()
+            .map(|(stream, lane)| Box::new(Writer { quick_in: State::NEVER, lane, stream }));
+    }
+}
+
+impl Drop for Inside {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(writer) = self.0.take() {
+            // Destructors may record after ours has run; each such event borrows a lane.
+            match ON_EXIT.try_with(|_| ()) {
+                Ok(()) => WRITER.set(Box::into_raw(writer)),
+                Err(_) => writer.stream.give_back(writer.lane),
+            }
+        }
+        INSIDE.set(false);
+    }
+}
+
+/// In a forked child: lets go of the parent's lane without touching it or its locks.
+pub(super) fn forget() {
+    WRITER.set(null_mut());
+}
+
+#[inline(always)]
+fn quick_lane<'a>(state: State) -> Option<&'a mut Lane> {
+    // SAFETY: the writer belongs to this thread, and callers use it at once, calling nothing that could
+    // reach it again.
+    let writer = unsafe { WRITER.get().as_mut() }?;
+    (writer.quick_in == state).then_some(&mut writer.lane)
+}
+
+#[inline(always)]
+pub(super) fn begin_short(state: State, tag: Short, site: &Declared) -> Option<EventId> {
+    let lane = quick_lane(state)?;
+    let site = site.id_in(state.generation())?;
+    let id = lane.next;
+    lane.append_short(tag, site.into(), clock::now()).then(|| {
+        lane.next.0 += 1;
+        id
+    })
+}
+
+#[inline(always)]
+pub(super) fn end_short(id: EventId) -> bool {
+    // An id from another lane is too far back for a short record.
+    quick_lane(State::load())
+        .is_some_and(|lane| lane.append_short(Short::End, lane.next.0.wrapping_sub(id.0), clock::now()))
+}
+
+/// Writes an event, or counts it as dropped.
+#[inline]
+pub(super) fn open<'a>(at: Option<Ticks>, record: impl FnOnce(&Stream) -> Record<'a>) -> EventId {
+    let state = State::load();
+    let Some(mut inside) = state.has(RECORDING).then(Inside::enter).flatten() else { return EventId::NONE };
+    let writer = if state.has(HALTED) { None } else { inside.writer(state) };
+    writer.and_then(|writer| writer.append(record, at, false)).unwrap_or_else(|| {
+        process::with_session(|session| session.count_dropped());
+        EventId::NONE
+    })
+}
+
+/// Writes the end of the event `id`, if this stream has its beginning.
+#[inline]
+pub(super) fn close<'a>(id: EventId, at: Option<Ticks>, record: impl FnOnce(&Stream) -> Record<'a>) {
+    let state = State::load();
+    let Some(mut inside) = state.has(RECORDING).then(Inside::enter).flatten() else { return };
+    let lost = match inside.writer(state) {
+        Some(writer) => writer.stream.owns(id) && writer.append(record, at, true).is_none(),
+        None => process::stream().is_some_and(|stream| stream.owns(id)),
+    };
+    if lost {
+        process::with_session(|session| session.count_lost_end());
+    }
+}
+
+impl Writer {
+    #[inline]
+    fn append<'a>(
+        &mut self,
+        record: impl FnOnce(&Stream) -> Record<'a>,
+        at: Option<Ticks>,
+        closing: bool,
+    ) -> Option<EventId> {
+        let id = self.lane.append(&record(&self.stream), at, closing);
+        if std::mem::take(&mut self.lane.rebased) || id.is_none() {
+            self.stream.tick();
+        }
+        id
+    }
+}

@@ -1,0 +1,50 @@
+use std::time::Duration;
+
+/// Reads a size such as `32GiB`, `1.5 GB` or `4096`.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    text.trim()
+        .parse::<bytesize::ByteSize>()
+        .map(|size| size.as_u64())
+        .map_err(|_| format!("`{text}` is not a size; write it like 500MB or 1.5GiB"))
+}
+
+/// Reads a time such as `250ms`, `1.5 s` or `2min`. A bare number is seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    // Keyboards give the Greek letter as often as the micro sign.
+    let typed = text.trim().replace(['µ', 'μ'], "u");
+    let parsed = match typed.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(&typed).ok(),
+    };
+    // The bound leaves room to add a time to a timestamp in an `i64` of nanoseconds.
+    parsed
+        .filter(|time| time.as_nanos() < 1 << 61)
+        .ok_or_else(|| format!("`{text}` is not a time; write it like 250ms, 1.5s or 2min"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_read_as_typed() {
+        assert_eq!(parse_size("32GiB"), Ok(32 << 30));
+        assert_eq!(parse_size(" 1.5 GB"), Ok(1_500_000_000));
+        assert_eq!(parse_size("2mb"), Ok(2_000_000));
+        assert_eq!(parse_size("4096"), Ok(4096));
+        for bad in ["", "-1MB", "big", "1,5GB"] {
+            assert!(parse_size(bad).unwrap_err().contains("500MB"), "{bad}");
+        }
+    }
+
+    #[test]
+    fn times_are_read_as_typed() {
+        assert_eq!(parse_duration("250ms"), Ok(Duration::from_millis(250)));
+        assert_eq!(parse_duration("1.5 s"), Ok(Duration::from_millis(1500)));
+        assert_eq!(parse_duration("2"), Ok(Duration::from_secs(2)));
+        assert_eq!(parse_duration("7µs"), Ok(Duration::from_micros(7)));
+        for bad in ["", "-1", "soon", "nan", "1e30"] {
+            assert!(parse_duration(bad).unwrap_err().contains("250ms"), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,83 @@
+use std::borrow::Cow;
+
+/// A time in nanoseconds, to three figures.
+pub fn duration(ns: f64) -> String {
+    scaled(ns, 1000.0, &["ns", "µs", "ms", "s"])
+}
+
+/// A size in binary units, to three figures.
+pub fn bytes(bytes: u64) -> String {
+    scaled(bytes as f64, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB", "PiB"])
+}
+
+/// A bandwidth in decimal units, as data sheets give it.
+pub fn rate(bytes_per_s: f64) -> String {
+    scaled(bytes_per_s, 1000.0, &["B/s", "kB/s", "MB/s", "GB/s", "TB/s"])
+}
+
+fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
+    let mut unit = 0;
+    while value.abs() >= 999.5 && unit + 1 < units.len() {
+        value /= step;
+        unit += 1;
+    }
+    let decimals = match value.abs() {
+        _ if unit == 0 => 0,
+        ..9.995 => 2,
+        ..99.95 => 1,
+        _ => 0,
+    };
+    format!("{value:.decimals$} {}", units[unit])
+}
+
+/// A whole number with its thousands set apart.
+pub fn count(number: u64) -> String {
+    let mut text = number.to_string();
+    for at in (1..text.len()).rev().skip(2).step_by(3) {
+        text.insert(at, ',');
+    }
+    text
+}
+
+/// `1 event` or `1,000 events`.
+pub fn counted(number: u64, one: &str, many: &str) -> String {
+    format!("{} {}", count(number), if number == 1 { one } else { many })
+}
+
+/// Escapes whatever could drive a terminal or reorder a line, so that a name from a trace stays text.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let unsafe_char = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(unsafe_char) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if unsafe_char(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    Cow::Owned(escaped)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_round_into_the_next_unit() {
+        assert_eq!(duration(999.0), "999 ns");
+        assert_eq!(duration(999_600.0), "1.00 ms");
+        assert_eq!(duration(12_345.0), "12.3 µs");
+        assert_eq!(duration(7.2e12), "7200 s");
+        assert_eq!(bytes(8), "8 B");
+        assert_eq!(bytes(3 << 20), "3.00 MiB");
+        assert_eq!(rate(25.5e9), "25.5 GB/s");
+        assert_eq!([count(999), count(1000), count(12_345_678)], ["999", "1,000", "12,345,678"]);
+    }
+
+    #[test]
+    fn escape_codes_become_text() {
+        assert_eq!(printable("a\x1b[2Jb\n\u{202e}é\u{9b}"), "a\\u{1b}[2Jb\\n\\u{202e}é\\u{9b}");
+    }
+}
