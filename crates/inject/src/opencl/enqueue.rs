@@ -1,0 +1,132 @@
+//! What every recorded command goes through.
+
+use std::ptr::null_mut;
+
+use devprof_record::format::{Detail, Details, Direction, EventId, Kind, Route};
+use devprof_record::{Name, clock};
+use opencl_sys::*;
+
+use super::dispatch::Function;
+use super::pending::{self, Cause, Pending};
+use super::{event, queue};
+use crate::guarded;
+
+/// What a command does.
+pub(super) struct Work {
+    pub(super) kind: Kind,
+    /// A kernel's name. Other commands go by that of their call.
+    pub(super) name: Option<&'static Function>,
+    pub(super) details: Details<64>,
+    pub(super) blocking: bool,
+}
+
+impl Work {
+    #[inline]
+    pub(super) fn new(kind: Kind, blocking: cl_bool) -> Self {
+        Self { kind, name: None, details: Details::default(), blocking: blocking != CL_FALSE }
+    }
+
+    #[inline]
+    pub(super) fn copy(
+        direction: Direction,
+        bytes: Option<usize>,
+        blocking: cl_bool,
+        route: Option<Route>,
+    ) -> Self {
+        let mut work = Self::new(Kind::Copy, blocking);
+        work.details.push(Detail::Copy { direction, blocking: work.blocking, route });
+        if let Some(bytes) = bytes {
+            work.details.push(Detail::Bytes { bytes: bytes as u64 });
+        }
+        work
+    }
+}
+
+/// Enqueues a command by `call`, which is given the place for its event.
+#[inline]
+pub(super) unsafe fn enqueue(
+    function: &'static Function,
+    queue: cl_command_queue,
+    programs_event: *mut cl_event,
+    describe: impl FnOnce() -> Work,
+    call: impl FnOnce(*mut cl_event) -> cl_int,
+) -> cl_int {
+    let prepared = guarded(|| {
+        // Described even outside the window, as an unmap inside it needs its map.
+        let work = describe();
+        // SAFETY: the program's own handle.
+        let queue = devprof_record::is_wanted().then(|| unsafe { queue::of(queue) }).flatten();
+        let is_sample = queue.as_ref().is_some_and(|queue| {
+            devprof_record::announce(work.kind, work.name.unwrap_or(function).name, work.details.as_bytes());
+            pending::sample_if_due(queue).is_some()
+        });
+        (work, queue, is_sample)
+    });
+    let Some((work, queue, is_sample)) = prepared else { return call(programs_event) };
+
+    let mut own_event = null_mut();
+    let place = if programs_event.is_null() && queue.is_some() { &raw mut own_event } else { programs_event };
+    let (by, before, status, after) =
+        function.record(if work.blocking { Kind::Wait } else { Kind::Call }, |id| {
+            let now = if is_sample { clock::now_in_order } else { clock::now };
+            (id, now(), call(place), now())
+        });
+    if status != CL_SUCCESS {
+        return status;
+    }
+    guarded(|| {
+        // SAFETY: the call has succeeded, so `place` holds an event unless it is null.
+        let event = unsafe { place.as_ref() }.copied().unwrap_or(null_mut());
+        if let Some(queue) = queue.filter(|_| !event.is_null()) {
+            let Function { site, name } = work.name.unwrap_or(function);
+            let id = devprof_record::launch(
+                by,
+                work.kind,
+                &queue.recorded,
+                Name::Fixed(site, name),
+                work.details.as_bytes(),
+            );
+            // SAFETY: the event is new; the reference that we keep or drop is our own.
+            unsafe {
+                let waited = devprof_record::is_sync() && !work.blocking && event::wait_if_safe(event);
+                match (id != EventId::NONE, programs_event.is_null()) {
+                    (true, false) => drop::<cl_int>(forward!(clRetainEvent(event))),
+                    (false, true) => drop::<cl_int>(forward!(clReleaseEvent(event))),
+                    _ => {}
+                }
+                if id != EventId::NONE {
+                    pending::add(&queue, Pending { event: event as usize, id, before, after, is_sample });
+                }
+                if waited {
+                    pending::collect(Cause::Waited(&[event]));
+                }
+            }
+        }
+        if work.blocking {
+            pending::collect(Cause::Waited(&[event]));
+        }
+    });
+    status
+}
+
+/// Defines hooks for calls of the usual form, given the arguments between the queue and the wait list and
+/// an expression for the [`Work`].
+macro_rules! commands {
+    ($($function:ident($($argument:ident: $type:ty),* $(,)?) => $work:expr;)*) => {$(
+        unsafe extern "C" fn $function(
+            queue: cl_command_queue,
+            $($argument: $type,)*
+            waits: cl_uint,
+            wait_list: *const cl_event,
+            event: *mut cl_event,
+        ) -> cl_int {
+            // SAFETY: the program's own arguments, but for the event.
+            unsafe {
+                $crate::opencl::enqueue::enqueue(function!($function), queue, event, || $work, |event| {
+                    forward!($function(queue, $($argument,)* waits, wait_list, event))
+                })
+            }
+        }
+    )*};
+}
+pub(super) use commands;
