@@ -1,0 +1,193 @@
+//! The trace being assembled, and what all of a session's streams share.
+
+use std::ops::Range;
+
+use devprof_record::format::{self, Detail};
+use devprof_record::session::Snapshot;
+use rustc_hash::FxHashMap;
+
+use super::declared;
+use super::losses::Losses;
+use crate::clock::HostClock;
+use crate::{Details, DetailsId, Device, Process, Tensor, Trace, Track};
+
+pub(super) struct Builder {
+    pub(super) trace: Trace,
+    pub(super) clock: HostClock,
+    pub(super) losses: Losses,
+    /// Events that start outside it are left out: writers notice its end only after a while.
+    pub(super) window: Range<i64>,
+    pub(super) keeps_last: bool,
+    /// Before this time keep-last has removed some threads' events, so the others' go too.
+    pub(super) whole_from: i64,
+    pub(super) last_event: i64,
+    /// For each process: the last time at which it is known to have lived, and whether it ended in order.
+    pub(super) last_seen: Vec<i64>,
+    pub(super) exited: Vec<bool>,
+    /// Rows of device work that has no time.
+    pub(super) untimed: Vec<u32>,
+    host: Option<String>,
+    processes: FxHashMap<(u32, u64), u32>,
+    threads: FxHashMap<(u32, u64), u32>,
+    devices: FxHashMap<(u32, u32, String), u32>,
+    details: FxHashMap<Box<[u8]>, DetailsId>,
+}
+
+impl Builder {
+    pub(super) fn new(clock: HostClock, session: Option<&Snapshot>, losses: Losses) -> Self {
+        let window = session.map_or(i64::MIN..i64::MAX, |session| {
+            let delayed = session.window.start > session.origin.ns;
+            (if delayed { clock.steady(session.window.start) } else { i64::MIN })
+                ..clock.steady(session.window.end)
+        });
+        Self {
+            trace: Trace::default(),
+            clock,
+            losses,
+            window,
+            keeps_last: session.is_some_and(|session| session.keep_last.is_some()),
+            whole_from: i64::MIN,
+            last_event: i64::MIN,
+            last_seen: Vec::new(),
+            exited: Vec::new(),
+            untimed: Vec::new(),
+            host: session.map(|session| session.host.clone()),
+            processes: FxHashMap::default(),
+            threads: FxHashMap::default(),
+            devices: FxHashMap::default(),
+            details: FxHashMap::default(),
+        }
+    }
+
+    /// Several copies of the recorder, and the programs before and after an `exec`, are one process.
+    pub(super) fn process(&mut self, pid: u32, declared: Option<declared::Process>) -> u32 {
+        let started = declared.as_ref().map_or(0, |process| process.started);
+        let index = *self.processes.entry((pid, started)).or_insert_with(|| {
+            self.trace.processes.push(Process {
+                host: self.host.clone(),
+                pid: Some(pid.into()),
+                ..Process::default()
+            });
+            self.last_seen.push(i64::MIN);
+            self.exited.push(false);
+            self.trace.processes.len() as u32 - 1
+        });
+        if let Some(declared) = declared {
+            let process = &mut self.trace.processes[index as usize];
+            (process.rank, process.name) = (declared.rank, non_empty(&declared.name));
+        }
+        index
+    }
+
+    pub(super) fn thread(&mut self, process: u32, id: u64, name: &str) -> u32 {
+        *self.threads.entry((process, id)).or_insert_with(|| {
+            self.trace.tracks.push(Track {
+                process,
+                device: None,
+                number: Some(id as i64),
+                name: non_empty(name),
+            });
+            self.trace.tracks.len() as u32 - 1
+        })
+    }
+
+    pub(super) fn queue(&mut self, process: u32, device: u32, name: &str) -> u32 {
+        self.trace.tracks.push(Track { process, device: Some(device), number: None, name: non_empty(name) });
+        self.trace.tracks.len() as u32 - 1
+    }
+
+    /// Two APIs may each have a device 0; the second then gets the next free number.
+    pub(super) fn device(&mut self, process: u32, index: u32, name: &str) -> u32 {
+        *self.devices.entry((process, index, name.to_owned())).or_insert_with(|| {
+            let devices = &mut self.trace.devices;
+            let is_free = |index: &u32| {
+                !devices.iter().any(|device| (device.process, device.index) == (process, *index))
+            };
+            let index = (index..=u32::MAX).find(is_free).unwrap_or(index);
+            devices.push(Device { process, index, name: non_empty(name), ..Device::default() });
+            devices.len() as u32 - 1
+        })
+    }
+
+    #[inline]
+    pub(super) fn details(&mut self, encoded: &[u8]) -> DetailsId {
+        if encoded.is_empty() {
+            return 0;
+        }
+        self.details.get(encoded).copied().unwrap_or_else(|| self.decode(encoded))
+    }
+
+    fn decode(&mut self, encoded: &[u8]) -> DetailsId {
+        let (mut details, names) = (Details::default(), &mut self.trace.names);
+        for detail in format::details(encoded) {
+            match detail {
+                Detail::Source { file, line } => {
+                    (details.file, details.line) = (Some(names.intern(file)), Some(line))
+                }
+                Detail::Flops { flops } => details.flops = Some(flops),
+                Detail::Bytes { bytes } => details.bytes = Some(bytes),
+                Detail::Graph {} => details.graph = true,
+                Detail::Copy { direction, blocking, route } => {
+                    (details.direction, details.blocking, details.route) =
+                        (Some(direction), Some(blocking), route);
+                }
+                Detail::Threads { size } => details.threads = Some(size),
+                Detail::Block { size } => details.block = Some(size),
+                Detail::Tensor { role, device, dtype, shape, buffer } => {
+                    let (device, dtype) = (Some(names.intern(device)), names.intern(dtype));
+                    details.tensors.push(Tensor {
+                        role,
+                        device,
+                        dtype,
+                        shape: shape.to_vec().into(),
+                        buffer,
+                    });
+                }
+            }
+        }
+        details.tensors.shrink_to_fit();
+        let id = self.trace.details.len() as DetailsId;
+        self.trace.details.push(details);
+        self.details.insert(encoded.into(), id);
+        id
+    }
+
+    pub(super) fn finish(self, session: Option<&Snapshot>, running: bool) -> Trace {
+        let Self { mut trace, mut losses, mut untimed, last_seen, whole_from, .. } = self;
+        let Trace { spans, tracks, memory, counters, capture, .. } = &mut trace;
+        for row in 0..spans.len() {
+            if spans.unfinished[row] && tracks[spans.track[row] as usize].device.is_none() {
+                let until = last_seen[tracks[spans.track[row] as usize].process as usize];
+                spans.duration[row] = until.saturating_sub(spans.start[row]).max(0);
+            }
+        }
+        if !untimed.is_empty() {
+            untimed.sort_unstable();
+            capture.untimed = spans.retain(|_, row| untimed.binary_search(&(row as u32)).is_err());
+        }
+        // Once an end has been lost, an open span is no evidence of a hang.
+        if session.is_some_and(|session| session.lost_ends > 0) {
+            losses.dropped += spans.retain(|spans, row| !spans.unfinished[row]);
+        }
+        if whole_from > i64::MIN {
+            let others = memory.len() + counters.len();
+            memory.retain(|event| event.time_ns >= whole_from);
+            counters.retain(|sample| sample.time_ns >= whole_from);
+            losses.discarded += (others - memory.len() - counters.len()) as u64;
+            losses.discarded +=
+                spans.retain(|spans, row| spans.unfinished[row] || spans.end(row) >= whole_from);
+        }
+        memory.sort_by_key(|event| event.time_ns);
+        counters.sort_by_key(|sample| sample.time_ns);
+
+        capture.origin_ns = self.clock.origin_ns;
+        capture.command = session.and_then(|session| non_empty(&session.command));
+        let vanished = self.exited.iter().filter(|exited| !**exited).count();
+        losses.describe(capture, session, running, vanished as u64);
+        trace
+    }
+}
+
+fn non_empty(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| text.to_owned())
+}

@@ -1,0 +1,83 @@
+//! Lane 0 of a stream: what its events refer to by number.
+
+use std::io;
+
+use devprof_record::clock::{HostSample, Ticks};
+use devprof_record::format::{Record, SampleSource};
+use devprof_record::read::Lane;
+use rustc_hash::FxHashMap;
+
+use super::losses::Losses;
+use crate::clock::Counter;
+
+#[derive(Default)]
+pub(super) struct Declared {
+    pub(super) process: Option<Process>,
+    /// A name, and encoded details.
+    pub(super) sites: Vec<(u32, String, Vec<u8>)>,
+    /// An index, and a name.
+    pub(super) devices: FxHashMap<u32, (u32, String)>,
+    /// A device, and a name.
+    pub(super) queues: FxHashMap<u32, (u32, String)>,
+    pub(super) clocks: FxHashMap<u32, Clock>,
+    pub(super) host_samples: Vec<HostSample>,
+    pub(super) warnings: Vec<String>,
+    pub(super) exited: bool,
+    pub(super) last: Option<Ticks>,
+}
+
+pub(super) struct Process {
+    pub(super) started: u64,
+    pub(super) rank: Option<u32>,
+    pub(super) name: String,
+}
+
+pub(super) struct Clock {
+    pub(super) counter: Counter,
+    pub(super) is_hosts: bool,
+    pub(super) samples: Vec<(SampleSource, Ticks, u64, Ticks)>,
+}
+
+impl Declared {
+    pub(super) fn read(lane: &Lane, losses: &mut Losses) -> io::Result<Self> {
+        let mut declared = Self::default();
+        let gaps = lane.read(|records| {
+            for entry in records {
+                declared.last = Some(entry.at);
+                declared.take(entry.record);
+            }
+        })?;
+        losses.damaged += gaps.damaged;
+        Ok(declared)
+    }
+
+    fn take(&mut self, record: Record) {
+        match record {
+            Record::Process { started, rank, name, .. } => {
+                self.process = Some(Process { started, rank, name: name.into() })
+            }
+            Record::Site { id, name, details } => self.sites.push((id, name.into(), details.into())),
+            Record::Device { id, index, name } => drop(self.devices.insert(id, (index, name.into()))),
+            Record::Queue { id, device, name } => drop(self.queues.insert(id, (device, name.into()))),
+            Record::Clock { id, device, ns_per_tick, bits, resolution }
+                if (1e-6..1e12).contains(&ns_per_tick) =>
+            {
+                let counter = Counter { ns_per_tick, bits: bits.clamp(1, 64), resolution };
+                self.clocks.entry(id).or_insert(Clock {
+                    counter,
+                    is_hosts: device == 0,
+                    samples: Vec::new(),
+                });
+            }
+            Record::HostSample { sample } => self.host_samples.push(sample),
+            Record::DeviceSample { clock, source, before, ticks, after } => {
+                self.clocks
+                    .entry(clock)
+                    .and_modify(|clock| clock.samples.push((source, before, ticks, after)));
+            }
+            Record::Warning { text } => self.warnings.push(text.into()),
+            Record::Exit {} => self.exited = true,
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! Reads one stream's lanes into the trace.
+
+use std::io;
+
+use devprof_record::format::{Entry, EventId, Record, Timed};
+use devprof_record::read;
+use rustc_hash::FxHashMap;
+
+use super::builder::Builder;
+use super::declared::Declared;
+use super::work::Clocks;
+use crate::{CounterSample, DetailsId, Kind, Measured, MemoryEvent, NO_SPAN, NameId, Span};
+
+/// In place of a row: the event is outside the window, or is no span.
+const LEFT_OUT: u32 = NO_SPAN;
+
+/// The row of each event of a lane, by its number.
+#[derive(Default)]
+struct Rows {
+    /// For each unbroken run of numbers: its first, and where it starts in `rows`.
+    runs: Vec<(u64, usize)>,
+    rows: Vec<u32>,
+    next: u64,
+}
+
+impl Rows {
+    #[inline]
+    fn push(&mut self, number: u64, row: u32) {
+        if number != self.next || self.runs.is_empty() {
+            self.runs.push((number, self.rows.len()));
+        }
+        self.rows.push(row);
+        self.next = number + 1;
+    }
+
+    #[inline]
+    fn get(&self, number: u64) -> Option<u32> {
+        let run = self.runs.partition_point(|(first, _)| *first <= number).checked_sub(1)?;
+        let (first, start) = self.runs[run];
+        let end = self.runs.get(run + 1).map_or(self.rows.len(), |next| next.1);
+        self.rows[start..end].get(usize::try_from(number.checked_sub(first)?).ok()?).copied()
+    }
+}
+
+/// What closes an event.
+enum Close {
+    End(i64),
+    Done(Option<Timed>),
+}
+
+struct Reader<'a> {
+    builder: &'a mut Builder,
+    declared: Declared,
+    process: u32,
+    clocks: Clocks,
+    sites: FxHashMap<u32, (NameId, DetailsId)>,
+    queues: FxHashMap<u32, u32>,
+    devices: FxHashMap<u32, u32>,
+    /// The lane being read, and its thread.
+    lane: u32,
+    rows: Rows,
+    track: Option<u32>,
+    last: i64,
+    /// Closes of other lanes' events, which wait until all lanes have been read.
+    later: Vec<(EventId, Close)>,
+}
+
+pub(super) fn read(builder: &mut Builder, stream: &read::Stream, mut declared: Declared) -> io::Result<()> {
+    let process = builder.process(stream.pid, declared.process.take());
+    // After an `exec` the earlier program has no exit of its own.
+    builder.exited[process as usize] |= declared.exited;
+    for warning in declared.warnings.drain(..) {
+        if !builder.trace.capture.warnings.contains(&warning) {
+            builder.trace.capture.warnings.push(warning);
+        }
+    }
+    let site = |(id, name, details): (u32, String, Vec<u8>)| {
+        (id, (builder.trace.names.intern(&name), builder.details(&details)))
+    };
+    let mut reader = Reader {
+        sites: declared.sites.drain(..).map(site).collect(),
+        clocks: Clocks::fit(&declared, &builder.clock),
+        builder,
+        declared,
+        process,
+        queues: FxHashMap::default(),
+        devices: FxHashMap::default(),
+        lane: 0,
+        rows: Rows::default(),
+        track: None,
+        last: i64::MIN,
+        later: Vec::new(),
+    };
+
+    let mut lanes = FxHashMap::default();
+    for lane in &stream.lanes {
+        (reader.lane, reader.track) = (lane.number, None);
+        let mut first = None;
+        let gaps = lane.read(|records| {
+            if first.is_none() {
+                // Every chunk opens with a `Base`, which is no event.
+                first = records.next().map(|base| reader.builder.clock.ns(base.at));
+            }
+            records.for_each(|entry| reader.take(entry));
+        })?;
+        let Builder { losses, whole_from, keeps_last, .. } = &mut *reader.builder;
+        losses.damaged += gaps.damaged;
+        losses.dropped = losses.dropped.saturating_add(gaps.inner);
+        if *keeps_last && gaps.leading > 0 {
+            losses.discarded = losses.discarded.saturating_add(gaps.leading);
+            *whole_from = first.unwrap_or(i64::MIN).max(*whole_from);
+        } else {
+            losses.dropped = losses.dropped.saturating_add(gaps.leading);
+        }
+        lanes.insert(lane.number, std::mem::take(&mut reader.rows));
+    }
+    for (id, close) in std::mem::take(&mut reader.later) {
+        reader.close(lanes.get(&id.lane()).and_then(|rows| rows.get(id.number())), close);
+    }
+
+    let Reader { builder, clocks, last, declared, .. } = reader;
+    clocks.finish(&mut builder.trace);
+    builder.last_event = builder.last_event.max(last);
+    let last_name = declared.last.map_or(i64::MIN, |ticks| builder.clock.ns(ticks));
+    builder.last_seen[process as usize] = builder.last_seen[process as usize].max(last).max(last_name);
+    Ok(())
+}
+
+impl Reader<'_> {
+    #[inline(always)]
+    fn take(&mut self, Entry { at, id, record }: Entry) {
+        let at = self.builder.clock.ns(at);
+        self.last = self.last.max(at);
+        let inside = self.builder.window.contains(&at);
+        let mut row = LEFT_OUT;
+        match record {
+            Record::Thread { id, name } => self.track = Some(self.builder.thread(self.process, id, name)),
+            Record::Begin { kind, site, name, details } if inside => {
+                let track = *self.track.get_or_insert_with(|| self.builder.thread(self.process, 0, ""));
+                let (name, details) = self.describe(site, name, details);
+                let unfinished = !matches!(kind, Kind::Instant | Kind::Step);
+                row = self.builder.trace.spans.push(Span {
+                    details,
+                    unfinished,
+                    ..Span::new(track, kind, name, at, 0)
+                });
+            }
+            Record::Launch { by, kind, queue, site, name, details } => {
+                let launch = if by.lane() == self.lane { self.rows.get(by.number()) } else { None };
+                if launch.map_or(inside, |launch| launch != LEFT_OUT) {
+                    let start = launch.map_or(at, |launch| self.builder.trace.spans.start[launch as usize]);
+                    let (name, details) = self.describe(site, name, details);
+                    let span = Span::new(self.queue(queue), kind, name, start, 0);
+                    let (launch, measured) = (launch.unwrap_or(NO_SPAN), Measured::Device);
+                    row = self.builder.trace.spans.push(Span {
+                        launch,
+                        details,
+                        measured,
+                        unfinished: true,
+                        ..span
+                    });
+                }
+            }
+            Record::Counter { name, value } if inside => {
+                let name = self.builder.trace.names.intern(name);
+                self.builder.trace.counters.push(CounterSample {
+                    time_ns: at,
+                    process: self.process,
+                    name,
+                    value,
+                });
+            }
+            Record::Memory { device, buffer, bytes, live } if inside => {
+                let device = self.device(device);
+                self.builder.trace.memory.push(MemoryEvent {
+                    time_ns: at,
+                    device,
+                    buffer,
+                    bytes,
+                    live_bytes: live,
+                });
+            }
+            Record::End { of } => self.close_or_defer(of, Close::End(at)),
+            Record::Done { of, timed } => self.close_or_defer(of, Close::Done(timed)),
+            _ => {}
+        }
+        if record.is_event() {
+            self.rows.push(id.number(), row);
+        }
+    }
+
+    #[inline]
+    fn describe(&mut self, site: u32, name: &str, details: &[u8]) -> (NameId, DetailsId) {
+        let details = self.builder.details(details);
+        match self.sites.get(&site) {
+            Some(&(name, of_site)) => (name, if details == 0 { of_site } else { details }),
+            None => (self.builder.trace.names.intern(if site == 0 { name } else { "(name lost)" }), details),
+        }
+    }
+
+    #[inline]
+    fn queue(&mut self, id: u32) -> u32 {
+        if let Some(&track) = self.queues.get(&id) {
+            return track;
+        }
+        let (device, name) = self.declared.queues.remove(&id).unwrap_or_default();
+        let device = self.device(device);
+        *self.queues.entry(id).or_insert(self.builder.queue(self.process, device, &name))
+    }
+
+    fn device(&mut self, id: u32) -> u32 {
+        *self.devices.entry(id).or_insert_with(|| {
+            let (index, name) = self.declared.devices.remove(&id).unwrap_or_default();
+            self.builder.device(self.process, index, &name)
+        })
+    }
+
+    #[inline(always)]
+    fn close_or_defer(&mut self, id: EventId, close: Close) {
+        if id.lane() == self.lane {
+            self.close(self.rows.get(id.number()), close)
+        } else {
+            self.later.push((id, close))
+        }
+    }
+
+    #[inline(always)]
+    fn close(&mut self, row: Option<u32>, close: Close) {
+        let Builder { trace, losses, untimed, .. } = &mut *self.builder;
+        let spans = &mut trace.spans;
+        let row = match row {
+            Some(LEFT_OUT) => return,
+            Some(row) if spans.unfinished[row as usize] => row as usize,
+            _ => return losses.strays += 1,
+        };
+        match (close, spans.measured[row]) {
+            (Close::End(at), Measured::Host) => {
+                losses.strays += u64::from(at < spans.start[row]);
+                spans.duration[row] = (at - spans.start[row]).max(0);
+            }
+            (Close::Done(timed), Measured::Device) => {
+                if timed.and_then(|timed| self.clocks.place(trace, row, timed)).is_none() {
+                    untimed.push(row as u32);
+                }
+            }
+            _ => return losses.strays += 1,
+        }
+        trace.spans.unfinished[row] = false;
+    }
+}

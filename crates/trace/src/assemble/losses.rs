@@ -1,0 +1,94 @@
+//! What a recording lacks, counted and put into words.
+
+use devprof_record::session::{Ending, Halt, Snapshot};
+use devprof_text::{bytes, counted};
+
+use crate::Capture;
+
+#[derive(Default)]
+pub(super) struct Losses {
+    pub(super) dropped: u64,
+    pub(super) discarded: u64,
+    /// Places in the raw files that are damaged or cut.
+    pub(super) damaged: u64,
+    /// Ends with no beginning, and ends before their beginning.
+    pub(super) strays: u64,
+}
+
+impl Losses {
+    /// `vanished` counts the processes that did not end in order.
+    pub(super) fn describe(
+        &self,
+        capture: &mut Capture,
+        session: Option<&Snapshot>,
+        running: bool,
+        vanished: u64,
+    ) {
+        capture.dropped = self.dropped.saturating_add(session.map_or(0, |session| session.dropped));
+        capture.discarded = self.discarded.saturating_add(session.map_or(0, |session| session.discarded));
+        // The end of an event that is already counted as gone is no further loss.
+        capture.repaired = if capture.discarded == 0 && capture.dropped == 0 { self.strays } else { 0 };
+
+        let gaps = &mut capture.gaps;
+        match session {
+            None => {
+                gaps.push("the session file is missing or damaged, so how the run ended is unknown".into())
+            }
+            Some(session) => {
+                gaps.extend(ending(session.ending, running, vanished));
+                gaps.extend(session.halt.map(|halt| halted(halt, session)));
+            }
+        }
+        if self.damaged > 0 || self.dropped > 0 && session.is_none_or(|session| session.lost_ends == 0) {
+            gaps.push(format!(
+                "raw files are damaged, cut or missing in {}",
+                counted(self.damaged.max(1), "place", "places")
+            ));
+        }
+        if capture.discarded > 0 {
+            gaps.push(format!(
+                "keep-last discarded {}",
+                counted(capture.discarded, "earlier event", "earlier events")
+            ));
+        }
+        if capture.untimed > 0 {
+            let work = counted(capture.untimed, "launch has", "launches have");
+            gaps.push(format!("{work} no device time: the work failed, or its time was never given"));
+        }
+    }
+}
+
+fn ending(ending: Option<Ending>, running: bool, vanished: u64) -> Option<String> {
+    match ending {
+        None if running => {
+            Some("the program is still running, or the devprof that started it was killed".into())
+        }
+        None => Some("the recording never ended: the program or devprof was killed".into()),
+        Some(Ending::Signalled(signal)) => Some(format!(
+            "the program was ended by signal {signal}; device work that it had not waited for may be missing"
+        )),
+        // Workers often leave by `_exit`, which looks the same as a kill; only a failure makes it suspect.
+        Some(Ending::Exited(code)) if code != 0 && vanished > 0 => Some(format!(
+            "the program exited with {code}, and {} abruptly",
+            counted(vanished, "process ended", "processes ended")
+        )),
+        Some(_) => None,
+    }
+}
+
+fn halted(halt: Halt, session: &Snapshot) -> String {
+    match halt {
+        Halt::SizeCap => format!(
+            "recording stopped at the size cap of {}; raise --max-size, or use --keep-last or --duration",
+            bytes(session.max_bytes)
+        ),
+        Halt::WriteFailed(0) => "recording stopped at a limit of the system, such as `ulimit -f`".into(),
+        Halt::WriteFailed(errno) => {
+            format!(
+                "recording stopped when a write failed: {}; record to another disk",
+                std::io::Error::from_raw_os_error(errno)
+            )
+        }
+        Halt::Closed => "some processes were still running when the recording was finished".into(),
+    }
+}

@@ -1,0 +1,86 @@
+//! Turns a session's raw files into a [`Trace`]: clocks fitted, ends paired, launches linked.
+
+mod builder;
+mod declared;
+mod events;
+mod losses;
+mod work;
+
+use std::path::Path;
+
+use devprof_record::session::{self, Snapshot, Unreadable};
+use devprof_record::settings::KeepLast;
+use devprof_record::{format, read, sys};
+
+use crate::clock::HostClock;
+use crate::{Error, Trace};
+use builder::Builder;
+use declared::Declared;
+use losses::Losses;
+
+pub(crate) fn assemble(folder: &Path) -> Result<Trace, Error> {
+    let running = session::is_running(folder);
+    let streams = read::streams(folder).map_err(Error::reading(folder))?;
+    let session = match Snapshot::read(folder) {
+        Ok(session) => Some(session),
+        Err(Unreadable::Newer(found)) => {
+            return Err(Error::Newer { path: folder.to_owned(), found, known: format::VERSION });
+        }
+        Err(Unreadable::Io(cause)) if cause.kind() != std::io::ErrorKind::NotFound => {
+            return Err(Error::reading(folder)(cause));
+        }
+        Err(_) => None,
+    };
+    let mut losses = Losses::default();
+    let mut declared = Vec::new();
+    for stream in &streams {
+        declared.push(Declared::read(&stream.names, &mut losses).map_err(Error::reading(folder))?);
+    }
+
+    let mut samples: Vec<_> =
+        declared.iter().flat_map(|stream| stream.host_samples.iter().copied()).collect();
+    samples.extend(session.as_ref().and_then(|session| session.last_sample));
+    let clock = match &session {
+        Some(session) => HostClock::fit(session.origin, session.origin_unix_ns, samples),
+        None => HostClock::fit(samples.first().copied().unwrap_or_default(), 0, samples),
+    };
+
+    let mut builder = Builder::new(clock, session.as_ref(), losses);
+    let bytes: u64 = streams.iter().flat_map(|stream| &stream.lanes).map(read::Lane::bytes).sum();
+    builder.trace.spans.reserve((bytes / 16) as usize);
+    for (stream, declared) in streams.iter().zip(declared) {
+        events::read(&mut builder, stream, declared).map_err(Error::reading(folder))?;
+    }
+
+    let last_event = builder.last_seen.iter().copied().max().unwrap_or(clock.origin_ns);
+    if let Some(session) = &session {
+        extend_lives(&mut builder, session, &streams);
+        if let Some(keep) = session.keep_last {
+            let by_time = match keep {
+                KeepLast::Time(time) => {
+                    builder.last_event.saturating_sub(time.as_nanos().min(1 << 62) as i64)
+                }
+                KeepLast::Bytes(_) => i64::MIN,
+            };
+            let by_streams = if session.discarded > 0 { clock.ns(session.discarded_until) } else { i64::MIN };
+            builder.whole_from = builder.whole_from.max(by_time).max(by_streams.min(last_event));
+        }
+    }
+    Ok(builder.finish(session.as_ref(), running))
+}
+
+/// A hung thread writes nothing, so its open spans would seem short. Where the process is known to have
+/// lived longer than its last record, they are open until then.
+fn extend_lives(builder: &mut Builder, session: &Snapshot, streams: &[read::Stream]) {
+    let now = session.is_on_this_machine().then(|| builder.clock.steady(sys::steady_ns()));
+    let ended = session.last_sample.map(|sample| builder.clock.ns(sample.before));
+    for (index, process) in builder.trace.processes.iter().enumerate() {
+        let is = |pid: u32| process.pid == Some(pid.into());
+        let until = match session.ending {
+            _ if builder.exited[index] => None,
+            Some(_) => ended.filter(|_| is(session.program)),
+            None => now.filter(|_| streams.iter().any(|stream| stream.running && is(stream.pid))),
+        };
+        builder.last_seen[index] = builder.last_seen[index].max(until.unwrap_or(i64::MIN));
+    }
+}

@@ -1,0 +1,13 @@
+//! Internal to devprof: the trace model, assembling raw recordings into it, and its Parquet store.
+
+mod assemble;
+mod clock;
+mod error;
+mod folder;
+mod model;
+mod store;
+
+pub use devprof_record::format::{Direction, Kind, Role, Route};
+pub use error::Error;
+pub use folder::{Folder, Part};
+pub use model::*;
