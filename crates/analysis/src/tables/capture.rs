@@ -1,0 +1,178 @@
+//! How complete the capture is.
+
+use devprof_text::{counted, duration};
+use devprof_trace::Measured;
+use serde::Serialize;
+
+use crate::view::{Owner, View};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct CaptureRow {
+    /// False if anything is known to be missing.
+    pub complete: bool,
+    /// All that the trace holds, whatever the options select.
+    pub events: u64,
+    pub dropped: u64,
+    pub repaired: u64,
+    pub discarded: u64,
+    pub untimed: u64,
+    pub unfinished: u64,
+    pub processes: u64,
+    /// From the beginning to the last event, in the longest part.
+    pub duration_ns: i64,
+    pub command: Option<String>,
+    /// What is missing and why, and then anything else to bear in mind.
+    pub warnings: Vec<String>,
+}
+
+/// A span with no end: where the program was when it hung or died.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct UnfinishedRow {
+    pub name: String,
+    pub kind: &'static str,
+    #[serde(flatten)]
+    pub owner: Owner,
+    /// The thread or the queue.
+    pub track: String,
+    pub start_ns: i64,
+    /// How long it is known to have been open. Device work has only the time of its launch.
+    pub open_ns: Option<i64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Captures {
+    row: CaptureRow,
+    parts: u64,
+    /// Each text, with the ranks or parts that it is true of.
+    gaps: Vec<(String, Vec<Option<u32>>)>,
+    notes: Vec<(String, Vec<Option<u32>>)>,
+    estimated: u64,
+    /// Work that starts before its launch by more than the clock's uncertainty, and the worst case.
+    early: u64,
+    earliest_ns: i64,
+}
+
+impl Captures {
+    pub(crate) fn of(view: &View) -> Self {
+        let (trace, capture, spans) = (view.trace, &view.trace.capture, &view.trace.spans);
+        let ends = (0..spans.len()).map(|row| spans.end(row));
+        let last = ends.chain(trace.memory.last().map(|event| event.time_ns));
+        let last = last.chain(trace.counters.last().map(|sample| sample.time_ns)).max();
+        let rank = trace.processes.iter().map(|process| process.rank).reduce(|a, b| a.filter(|_| a == b));
+        let of_rank =
+            |texts: &[String]| texts.iter().map(|text| (text.clone(), vec![rank.flatten()])).collect();
+        let mut captures = Self {
+            row: CaptureRow {
+                events: (spans.len() + trace.memory.len() + trace.counters.len()) as u64,
+                dropped: capture.dropped,
+                repaired: capture.repaired,
+                discarded: capture.discarded,
+                untimed: capture.untimed,
+                unfinished: spans.unfinished.iter().filter(|open| **open).count() as u64,
+                processes: trace.processes.len() as u64,
+                duration_ns: last.map_or(0, |last| view.relative(last).max(0)),
+                command: capture.command.clone(),
+                ..CaptureRow::default()
+            },
+            parts: 1,
+            gaps: of_rank(&capture.gaps),
+            notes: of_rank(&capture.warnings),
+            ..Self::default()
+        };
+        for (device, rows) in view.queues() {
+            let allowed = trace.devices[device as usize].clock_uncertainty_ns.unwrap_or(0);
+            for row in rows.filter(|&row| view.is_timed_work(row) && view.counts(row)) {
+                captures.estimated += u64::from(spans.measured[row] == Measured::Estimated);
+                let lead =
+                    spans.launch_of(row).map(|launch| spans.start[launch].saturating_sub(spans.start[row]));
+                if let Some(lead) = lead.filter(|&lead| lead > allowed) {
+                    (captures.early, captures.earliest_ns) =
+                        (captures.early + 1, captures.earliest_ns.max(lead));
+                }
+            }
+        }
+        captures
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        let (row, add) = (&mut self.row, |sum: &mut u64, more: u64| *sum = sum.saturating_add(more));
+        add(&mut row.events, other.row.events);
+        add(&mut row.dropped, other.row.dropped);
+        add(&mut row.repaired, other.row.repaired);
+        add(&mut row.discarded, other.row.discarded);
+        add(&mut row.untimed, other.row.untimed);
+        add(&mut row.unfinished, other.row.unfinished);
+        add(&mut row.processes, other.row.processes);
+        add(&mut self.parts, other.parts);
+        add(&mut self.estimated, other.estimated);
+        add(&mut self.early, other.early);
+        row.duration_ns = row.duration_ns.max(other.row.duration_ns);
+        row.command = row.command.take().or(other.row.command);
+        self.earliest_ns = self.earliest_ns.max(other.earliest_ns);
+        for (ours, theirs) in [(&mut self.gaps, other.gaps), (&mut self.notes, other.notes)] {
+            for (text, ranks) in theirs {
+                match ours.iter_mut().find(|(known, _)| *known == text) {
+                    Some((_, all)) => all.extend(ranks),
+                    None => ours.push((text, ranks)),
+                }
+            }
+        }
+    }
+
+    pub(crate) fn into_row(self) -> CaptureRow {
+        let Self { mut row, parts, .. } = self;
+        let worded = |(text, ranks): (String, Vec<Option<u32>>)| match ranks[..] {
+            _ if ranks.len() as u64 == parts => text,
+            [Some(rank)] => format!("rank {rank}: {text}"),
+            _ => format!("{} of {parts} parts: {text}", ranks.len()),
+        };
+        row.warnings.extend(self.gaps.into_iter().map(worded));
+        if row.dropped > 0 {
+            let dropped = counted(row.dropped, "event was", "events were");
+            row.warnings.push(format!("{dropped} dropped, so counts and totals may be too low"));
+        }
+        if row.unfinished > 0 {
+            let open = counted(row.unfinished, "span or launch", "spans or launches");
+            row.warnings.push(format!("{open} never finished"));
+        }
+        row.complete = row.warnings.is_empty() && row.discarded == 0 && row.untimed == 0;
+
+        row.warnings.extend(self.notes.into_iter().map(worded));
+        if self.early > 0 {
+            row.warnings.push(format!(
+                "the host's and the device's clocks disagree: {} up to {} before being launched; lengths \
+                 hold, but launch latencies do not",
+                counted(self.early, "kernel or copy starts", "kernels or copies start"),
+                duration(self.earliest_ns as f64),
+            ));
+        }
+        if self.estimated > 0 {
+            let work = counted(self.estimated, "launch has", "launches have");
+            row.warnings.push(format!(
+                "{work} a measured length but an estimated start, so idle time is an estimate"
+            ));
+        }
+        row
+    }
+}
+
+pub(crate) fn unfinished(view: &View) -> Vec<UnfinishedRow> {
+    let (trace, spans) = (view.trace, &view.trace.spans);
+    let all = (0..trace.tracks.len()).flat_map(|track| view.rows(track));
+    let describe = |row: usize| {
+        let track = trace.track_of(row);
+        let what = if track.device.is_some() { "queue" } else { "thread" };
+        UnfinishedRow {
+            name: trace.name_of(row).into(),
+            kind: spans.kind[row].name(),
+            owner: view.owner(track.process),
+            track: match (track.number, &track.name) {
+                (Some(number), _) => format!("{what} {number}"),
+                (None, name) => name.clone().unwrap_or_else(|| what.into()),
+            },
+            start_ns: view.relative(spans.start[row]),
+            open_ns: track.device.is_none().then_some(spans.duration[row]),
+        }
+    };
+    all.filter(|&row| spans.unfinished[row] && spans.start[row] < view.window.end).map(describe).collect()
+}

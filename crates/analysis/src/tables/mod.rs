@@ -1,0 +1,42 @@
+//! One file for each table of the report: its rows, and how they are worked out.
+
+mod capture;
+mod copies;
+mod counters;
+mod devices;
+mod groups;
+mod latency;
+mod memory;
+mod named;
+mod nesting;
+mod steps;
+
+pub use capture::{CaptureRow, UnfinishedRow};
+pub(crate) use capture::{Captures, unfinished};
+pub(crate) use copies::Copies;
+pub use copies::CopyRow;
+pub use counters::CounterRow;
+pub(crate) use counters::Counters;
+pub use devices::DeviceRow;
+pub(crate) use devices::devices;
+pub(crate) use groups::Groups;
+pub(crate) use latency::Latencies;
+pub use latency::{LaunchLatency, Sampled};
+pub use memory::MemoryRow;
+pub(crate) use memory::memory;
+pub use named::{CallRow, FallbackRow, InstantRow, KernelRow, ScopeRow};
+pub use steps::StepRow;
+pub(crate) use steps::{step_time, steps};
+
+/// `part / whole`, if there is a whole.
+fn share(part: i64, whole: i64) -> Option<f64> {
+    (whole > 0).then(|| part as f64 / whole as f64)
+}
+
+/// Adds to a sum that is unknown until something known has been added.
+#[inline]
+fn add_known(sum: &mut Option<u64>, value: Option<u64>) {
+    if let Some(value) = value {
+        *sum = Some(sum.unwrap_or(0).saturating_add(value));
+    }
+}

@@ -1,0 +1,158 @@
+//! Charges each thread's time, and the device time that it launches, to the spans open at that moment.
+//!
+//! Spans need not nest, since one may end on another thread. So a thread keeps running totals of what it has
+//! launched, and a span gets the difference between its two ends.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use devprof_trace::Kind;
+
+use super::add_known;
+use super::groups::Collector;
+use crate::view::View;
+
+/// What a thread has launched so far. The sums wrap, as only their differences count.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Totals {
+    device_ns: i64,
+    scheduling_ns: i64,
+    scheduled: u64,
+    copied_bytes: u64,
+    sized_copies: u64,
+}
+
+/// A range, op or fallback whose end is still ahead.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Open {
+    end: i64,
+    group: usize,
+    row: usize,
+    before: Totals,
+}
+
+struct Thread<'a, 'b> {
+    view: &'a View<'b>,
+    collector: &'a mut Collector<'b>,
+    totals: Totals,
+    open: BinaryHeap<Reverse<Open>>,
+    /// For each group: how many of its spans are open, and the totals when the outermost began.
+    depths: Vec<(u32, Totals)>,
+    /// In the order of their starts: each span's end, its group if it counts, and whether it is a scope.
+    stack: Vec<(i64, Option<usize>, bool)>,
+    /// The time up to which self time has been charged.
+    charged: i64,
+}
+
+pub(super) fn charge<'b>(view: &View<'b>, collector: &mut Collector<'b>) {
+    let (totals, open) = (Totals::default(), BinaryHeap::new());
+    let mut thread =
+        Thread { view, collector, totals, open, depths: Vec::new(), stack: Vec::new(), charged: 0 };
+    for (_, rows) in view.threads() {
+        rows.for_each(|row| thread.take(row));
+        thread.advance(i64::MAX, false);
+    }
+}
+
+impl Thread<'_, '_> {
+    #[inline]
+    fn take(&mut self, row: usize) {
+        let (view, spans) = (self.view, &self.view.trace.spans);
+        let (kind, stretch) = (spans.kind[row], view.stretch(row));
+        let is_scope = matches!(kind, Kind::Range | Kind::Op | Kind::Fallback);
+        let is_timed = is_scope || matches!(kind, Kind::Call | Kind::Wait);
+        // A coarse clock may put a short last call at the very end of the span that made it.
+        self.advance(stretch.start, stretch.is_empty() && !is_scope);
+        let group =
+            (view.counts(row) && (is_timed || kind == Kind::Instant)).then(|| self.collector.add(row));
+        if is_timed {
+            self.stack.push((stretch.end, group, is_scope));
+        }
+        if let Some(group) = group.filter(|_| is_scope) {
+            if group >= self.depths.len() {
+                self.depths.resize(group + 1, Default::default());
+            }
+            let (depth, before) = &mut self.depths[group];
+            if *depth == 0 {
+                *before = self.totals;
+            }
+            *depth += 1;
+            self.open.push(Reverse(Open { end: stretch.end, group, row, before: self.totals }));
+        }
+
+        let (mut launches, before) = (false, self.totals.device_ns);
+        for work in view.launched_by(row) {
+            launches = true;
+            if view.is_timed_work(work) {
+                self.totals.device_ns = self.totals.device_ns.wrapping_add(spans.duration[work]);
+                self.totals.scheduling_ns =
+                    self.totals.scheduling_ns.wrapping_add(spans.scheduling[work].max(0));
+                self.totals.scheduled += u64::from(spans.scheduling[work] >= 0);
+                self.count_copy(work);
+            }
+        }
+        if !launches {
+            return self.count_copy(row);
+        }
+        // The search is short, as calls do not nest deeply.
+        let innermost =
+            self.stack.iter().rev().take(64).find(|(end, _, is_scope)| *is_scope && *end >= stretch.start);
+        if let Some(&(_, Some(group), _)) = innermost {
+            let ns = &mut self.collector.groups[group].self_device_ns;
+            *ns = ns.saturating_add(self.totals.device_ns.wrapping_sub(before));
+        }
+    }
+
+    #[inline]
+    fn count_copy(&mut self, row: usize) {
+        if self.view.trace.spans.kind[row] == Kind::Copy
+            && let Some(bytes) = self.view.trace.details_of(row).bytes
+        {
+            self.totals.copied_bytes = self.totals.copied_bytes.wrapping_add(bytes);
+            self.totals.sized_copies += 1;
+        }
+    }
+
+    /// Moves on to `now`, closing what has ended by then, or if `just_before` what ended earlier.
+    #[inline]
+    fn advance(&mut self, now: i64, just_before: bool) {
+        let has_ended = |end: i64| end < now || end == now && !just_before;
+        // Each moment belongs to the open span that began last.
+        while let Some(&(end, group, _)) = self.stack.last() {
+            let until = end.min(now).max(self.charged);
+            if let Some(group) = group {
+                let ns = &mut self.collector.groups[group].self_host_ns;
+                *ns = ns.saturating_add(until.saturating_sub(self.charged));
+            }
+            self.charged = until;
+            if !has_ended(end) {
+                break;
+            }
+            self.stack.pop();
+        }
+        self.charged = now;
+        while self.open.peek().is_some_and(|Reverse(open)| has_ended(open.end))
+            && let Some(Reverse(open)) = self.open.pop()
+        {
+            self.close(open);
+        }
+    }
+
+    #[inline]
+    fn close(&mut self, Open { group: index, row, before, .. }: Open) {
+        let (group, now, trace) = (&mut self.collector.groups[index], self.totals, self.view.trace);
+        group.launched.add(now.device_ns.wrapping_sub(before.device_ns));
+        if trace.spans.kind[row] == Kind::Fallback && trace.details_of(row).bytes.is_none() {
+            let copied = now.copied_bytes.wrapping_sub(before.copied_bytes);
+            add_known(&mut group.bytes, (now.sized_copies > before.sized_copies).then_some(copied));
+        }
+        let (depth, before) = &mut self.depths[index];
+        *depth -= 1;
+        if *depth == 0 {
+            group.device_ns = group.device_ns.saturating_add(now.device_ns.wrapping_sub(before.device_ns));
+            group.scheduling_ns =
+                group.scheduling_ns.saturating_add(now.scheduling_ns.wrapping_sub(before.scheduling_ns));
+            group.scheduled += now.scheduled - before.scheduled;
+        }
+    }
+}

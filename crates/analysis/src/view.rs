@@ -1,0 +1,149 @@
+//! A trace as the options select it, with the orders and links that analyses share.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use devprof_trace::{Kind, NO_SPAN, Trace};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::Options;
+
+/// The process that a row is about.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Owner {
+    pub rank: Option<u32>,
+    pub host: Option<String>,
+    pub pid: Option<i64>,
+}
+
+pub(crate) struct View<'a> {
+    pub(crate) trace: &'a Trace,
+    pub(crate) options: &'a Options,
+    pub(crate) window: Range<i64>,
+    /// For each track its rows, outer spans before those inside them. Empty if it is not selected.
+    rows: Vec<Vec<u32>>,
+    /// For a launch, its first work; for work, the next of the same launch.
+    launched: Vec<u32>,
+}
+
+fn takes<T: PartialEq>(wanted: &[T], value: Option<T>) -> bool {
+    wanted.is_empty() || value.is_some_and(|value| wanted.contains(&value))
+}
+
+/// Settles which of two spans with the very same times is inside the other.
+fn depth(kind: Kind) -> u8 {
+    match kind {
+        Kind::Step => 0,
+        Kind::Range => 1,
+        Kind::Op => 2,
+        Kind::Fallback => 3,
+        _ => 4,
+    }
+}
+
+impl<'a> View<'a> {
+    pub(crate) fn new(trace: &'a Trace, options: &'a Options) -> Self {
+        let at = |ns: i64| trace.capture.origin_ns.saturating_add(ns);
+        let window = options.from_ns.map_or(i64::MIN, at)..options.to_ns.map_or(i64::MAX, at);
+        let mut view = Self { trace, options, window, rows: Vec::new(), launched: Vec::new() };
+        let selected = |track: &devprof_trace::Track| match track.device {
+            Some(device) => view.has_device(device),
+            None => view.has_process(track.process),
+        };
+        let selected: Vec<bool> = trace.tracks.iter().map(selected).collect();
+
+        let spans = &trace.spans;
+        let mut rows = vec![Vec::new(); trace.tracks.len()];
+        for (row, &track) in spans.track.iter().enumerate().filter(|(_, track)| selected[**track as usize]) {
+            rows[track as usize].push(row as u32);
+        }
+        rows.par_iter_mut().for_each(|rows| {
+            rows.sort_by_key(|&row| {
+                let row = row as usize;
+                (spans.start[row], Reverse(spans.duration[row]), depth(spans.kind[row]))
+            });
+        });
+        view.rows = rows;
+
+        let mut launched = Vec::new();
+        for row in view.queues().flat_map(|(_, rows)| rows.rev()).filter(|&row| is_work(spans.kind[row])) {
+            // Only a thread launches, which also keeps a damaged file from making a loop here.
+            if let Some(launch) =
+                spans.launch_of(row).filter(|&launch| trace.track_of(launch).device.is_none())
+            {
+                launched.resize(spans.len(), NO_SPAN);
+                launched[row] = std::mem::replace(&mut launched[launch], row as u32);
+            }
+        }
+        Self { launched, ..view }
+    }
+
+    pub(crate) fn has_process(&self, process: u32) -> bool {
+        let process = &self.trace.processes[process as usize];
+        takes(&self.options.ranks, process.rank) && takes(&self.options.pids, process.pid)
+    }
+
+    pub(crate) fn has_device(&self, device: u32) -> bool {
+        let device = &self.trace.devices[device as usize];
+        self.has_process(device.process) && takes(&self.options.devices, Some(device.index))
+    }
+
+    /// Whether a span starts inside the window, which is what makes it count.
+    #[inline]
+    pub(crate) fn counts(&self, row: usize) -> bool {
+        self.window.contains(&self.trace.spans.start[row])
+    }
+
+    #[inline]
+    pub(crate) fn stretch(&self, row: usize) -> Range<i64> {
+        self.trace.spans.start[row]..self.trace.spans.end(row)
+    }
+
+    /// A time as people read it: since the part began.
+    pub(crate) fn relative(&self, ns: i64) -> i64 {
+        ns.saturating_sub(self.trace.capture.origin_ns)
+    }
+
+    pub(crate) fn owner(&self, process: u32) -> Owner {
+        let process = &self.trace.processes[process as usize];
+        Owner { rank: process.rank, host: process.host.clone(), pid: process.pid }
+    }
+
+    pub(crate) fn rows(&self, track: usize) -> impl DoubleEndedIterator<Item = usize> + Clone {
+        self.rows[track].iter().map(|&row| row as usize)
+    }
+
+    /// Each queue's device, and its rows.
+    pub(crate) fn queues(
+        &self,
+    ) -> impl Iterator<Item = (u32, impl DoubleEndedIterator<Item = usize> + Clone)> {
+        self.trace.tracks.iter().enumerate().filter_map(|(id, track)| Some((track.device?, self.rows(id))))
+    }
+
+    /// Each thread's process, and its rows.
+    pub(crate) fn threads(
+        &self,
+    ) -> impl Iterator<Item = (u32, impl DoubleEndedIterator<Item = usize> + Clone)> {
+        let threads = self.trace.tracks.iter().enumerate().filter(|(_, track)| track.device.is_none());
+        threads.map(|(id, track)| (track.process, self.rows(id)))
+    }
+
+    /// Whether a queue's row is a kernel or a copy whose time is known.
+    #[inline]
+    pub(crate) fn is_timed_work(&self, row: usize) -> bool {
+        is_work(self.trace.spans.kind[row]) && !self.trace.spans.unfinished[row]
+    }
+
+    /// The kernels and copies that a thread's row launched itself.
+    #[inline]
+    pub(crate) fn launched_by(&self, launch: usize) -> impl Iterator<Item = usize> {
+        let next =
+            |&row: &usize| self.launched.get(row).filter(|&&next| next != NO_SPAN).map(|&next| next as usize);
+        std::iter::successors(next(&launch), next)
+    }
+}
+
+fn is_work(kind: Kind) -> bool {
+    matches!(kind, Kind::Kernel | Kind::Copy)
+}
