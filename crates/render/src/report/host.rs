@@ -1,0 +1,94 @@
+//! The tables about the host's threads.
+
+use devprof_analysis::Report;
+use devprof_text::{bytes, count};
+
+use super::label;
+use crate::cell::{number, or_dash, time};
+use crate::page::Page;
+
+pub(super) fn steps(page: &mut Page, report: &Report) {
+    page.table(
+        ["Steps", "count", "mean", "min", "p50", "p99", "max"],
+        report.step_time.as_slice(),
+        |steps| {
+            let spread = steps.spread;
+            let [mean, min, p50, p99, max] =
+                [spread.mean_ns, spread.min_ns, spread.p50_ns, spread.p99_ns, spread.max_ns].map(time);
+            ["time of a step".into(), count(steps.count), mean, min, p50, p99, max]
+        },
+    );
+}
+
+pub(super) fn ops(page: &mut Page, report: &Report) {
+    // With no device time at all, the figures for one run are the host's.
+    if report.ops.iter().all(|row| row.device_ns == 0) {
+        return page.table(
+            ["Ops (host time)", "runs", "mean", "p50", "p99", "self", "total"],
+            &report.ops,
+            |row| {
+                let times =
+                    [row.host.mean_ns, row.host.p50_ns, row.host.p99_ns, row.self_host_ns, row.host_ns];
+                let [mean, p50, p99, own, total] = times.map(time);
+                [
+                    label(&row.name, row.shape.as_deref(), row.graph),
+                    count(row.count),
+                    mean,
+                    p50,
+                    p99,
+                    own,
+                    total,
+                ]
+            },
+        );
+    }
+    page.table(
+        ["Ops (device time)", "runs", "sched.", "mean", "p50", "p99", "total", "on host"],
+        &report.ops,
+        |row| {
+            let times =
+                [row.device.mean_ns, row.device.p50_ns, row.device.p99_ns, row.device_ns, row.host_ns];
+            let [mean, p50, p99, total, host] = times.map(time);
+            let name = label(&row.name, row.shape.as_deref(), row.graph);
+            [name, count(row.count), or_dash(row.mean_scheduling_ns, time), mean, p50, p99, total, host]
+        },
+    );
+}
+
+pub(super) fn fallbacks(page: &mut Page, report: &Report) {
+    page.table(["CPU fallbacks", "runs", "mean", "CPU time", "copied"], &report.fallbacks, |row| {
+        let name = label(&row.name, row.shape.as_deref(), false);
+        [name, count(row.count), time(row.spread.mean_ns), time(row.total_ns), or_dash(row.copy_bytes, bytes)]
+    });
+}
+
+pub(super) fn ranges(page: &mut Page, report: &Report) {
+    page.table(["Ranges", "runs", "mean", "p99", "self", "host", "device"], &report.ranges, |row| {
+        let [mean, p99, own, host] =
+            [row.host.mean_ns, row.host.p99_ns, row.self_host_ns, row.host_ns].map(time);
+        let device = or_dash((!report.devices.is_empty()).then_some(row.device_ns), time);
+        [row.name.clone(), count(row.count), mean, p99, own, host, device]
+    });
+}
+
+pub(super) fn calls(page: &mut Page, report: &Report) {
+    let (waits, others): (Vec<_>, Vec<_>) = report.api_calls.iter().partition(|row| row.waits == row.count);
+    for (title, rows) in [("Waits", waits), ("API calls", others)] {
+        page.table([title, "calls", "waits", "mean", "p99", "total"], &rows, |row| {
+            let [mean, p99, total] = [row.spread.mean_ns, row.spread.p99_ns, row.total_ns].map(time);
+            let waits = or_dash(Some(row.waits).filter(|waits| (1..row.count).contains(waits)), count);
+            [row.name.clone(), count(row.count), waits, mean, p99, total]
+        });
+    }
+}
+
+pub(super) fn counters(page: &mut Page, report: &Report) {
+    page.table(["Counters", "samples", "min", "mean", "max", "last"], &report.counters, |row| {
+        let [min, mean, max, last] = [row.min, row.mean, row.max, row.last].map(number);
+        [row.name.clone(), count(row.count), min, mean, max, last]
+    });
+}
+
+pub(super) fn instants(page: &mut Page, report: &Report) {
+    page.table(["Instant events", "count"], &report.instants, |row| [row.name.clone(), count(row.count)]);
+}
