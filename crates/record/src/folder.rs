@@ -41,6 +41,19 @@ pub fn numbered(folder: &Path) -> Vec<u32> {
     parts
 }
 
+/// `NAME.devprof` itself, and then `NAME-2.devprof`, `NAME-3.devprof`...
+pub fn alternatives(trace: &Path) -> impl Iterator<Item = PathBuf> {
+    let numbered = (2..u32::MAX).map_while(move |number| {
+        let mut name = trace.file_stem()?.to_owned();
+        name.push(format!("-{number}"));
+        if let Some(extension) = trace.extension() {
+            name.extend([".".as_ref(), extension]);
+        }
+        Some(trace.with_file_name(name))
+    });
+    std::iter::once(trace.to_owned()).chain(numbered)
+}
+
 /// Why a folder cannot be recorded into.
 #[derive(Debug)]
 pub enum Refusal {
@@ -114,23 +127,12 @@ impl Claim {
             .inspect_err(|_| drop(fs::remove_dir(&raw)))?)
     }
 
-    /// Opens a session in `trace`, or else in the first of `NAME-2.devprof`, `NAME-3.devprof`... that is free.
+    /// Opens a session in the first of the [`alternatives`] that is free.
     pub fn at_or_after(&self, trace: &Path) -> Result<Session, Refusal> {
-        let mut candidate = trace.to_owned();
-        for number in 2.. {
-            match self.at(&candidate) {
-                Err(Refusal::OtherRun | Refusal::InUse | Refusal::NotATrace)
-                    if trace.file_stem().is_some() => {}
-                outcome => return outcome,
-            }
-            let mut name = trace.file_stem().unwrap_or_default().to_owned();
-            name.push(format!("-{number}"));
-            if let Some(extension) = trace.extension() {
-                name.extend([".".as_ref(), extension]);
-            }
-            candidate = trace.with_file_name(name);
-        }
-        Err(Refusal::OtherRun)
+        let mut outcomes = alternatives(trace).map(|candidate| self.at(&candidate));
+        outcomes
+            .find(|outcome| matches!(outcome, Ok(_) | Err(Refusal::Io(_))))
+            .unwrap_or(Err(Refusal::OtherRun))
     }
 
     fn manifest(&self) -> String {

@@ -271,6 +271,11 @@ impl Session {
         self.folder.ancestors().nth(2).unwrap_or(&self.folder)
     }
 
+    /// The number of the part that it is.
+    pub fn part(&self) -> u32 {
+        self.folder.file_name().and_then(|name| name.to_str()?.parse().ok()).unwrap_or(0)
+    }
+
     pub(crate) fn file(&self) -> PathBuf {
         self.folder.join(FILE)
     }
@@ -308,7 +313,7 @@ impl Session {
         let _ = self.word(Word::Halt).compare_exchange(0, word, Relaxed, Relaxed);
     }
 
-    pub(crate) fn halted(&self) -> Option<Halt> {
+    pub fn halted(&self) -> Option<Halt> {
         unpack_halt(self.word(Word::Halt).load(Relaxed))
     }
 

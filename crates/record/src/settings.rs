@@ -32,7 +32,7 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub(crate) fn from_environment() -> Self {
+    pub fn from_environment() -> Self {
         let default = Self::default();
         Self {
             max_bytes: variable(MAX_SIZE, parse_cap).unwrap_or(default.max_bytes),

@@ -4,4 +4,4 @@ mod parse;
 mod print;
 
 pub use parse::{parse_duration, parse_size};
-pub use print::{bytes, count, counted, duration, printable, rate};
+pub use print::{bytes, count, counted, duration, is_hazard, printable, rate};

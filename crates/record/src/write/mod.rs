@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use declare::{Device, DeviceClock, Name, Queue, Site};
 pub use process::{Started, flush, is_sync, start, stop};
-pub use state::{is_active, is_wanted};
+pub use state::{is_active, is_recording, is_wanted};
 
 use crate::clock::{self, Ticks};
 use crate::format::{EventId, Kind, Record, SampleSource, Short, Timed};

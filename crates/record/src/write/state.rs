@@ -70,6 +70,11 @@ pub fn is_active() -> bool {
     settled().has(RECORDING | WATCHING)
 }
 
+/// Whether events go into a trace, or will once its window opens.
+pub fn is_recording() -> bool {
+    settled().has(RECORDING)
+}
+
 /// Whether an event that starts now is of interest.
 #[inline]
 pub fn is_wanted() -> bool {

@@ -1,6 +1,7 @@
 //! What a recording lacks, counted and put into words.
 
 use devprof_record::session::{Ending, Halt, Snapshot};
+use devprof_record::sys;
 use devprof_text::{bytes, counted};
 
 use crate::Capture;
@@ -35,7 +36,10 @@ impl Losses {
                 gaps.push("the session file is missing or damaged, so how the run ended is unknown".into())
             }
             Some(session) => {
-                gaps.extend(ending(session.ending, running, vanished));
+                // Once its window is over, a running program has nothing more to add.
+                if !running || sys::steady_ns() < session.window.end {
+                    gaps.extend(ending(session.ending, running, vanished));
+                }
                 gaps.extend(session.halt.map(|halt| halted(halt, session)));
             }
         }
@@ -89,6 +93,6 @@ fn halted(halt: Halt, session: &Snapshot) -> String {
                 std::io::Error::from_raw_os_error(errno)
             )
         }
-        Halt::Closed => "some processes were still running when the recording was finished".into(),
+        Halt::Closed => "processes that the program left were still running when the recording was finished; --wait-all waits for them".into(),
     }
 }

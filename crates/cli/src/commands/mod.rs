@@ -1,0 +1,7 @@
+//! One thin file for each command: its arguments, and the calls that do the work.
+
+pub(crate) mod demo;
+pub(crate) mod finish;
+pub(crate) mod record;
+pub(crate) mod report;
+mod selection;

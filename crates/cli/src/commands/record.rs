@@ -1,0 +1,116 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use devprof_record::folder::{Claim, Refusal};
+use devprof_record::session::Session;
+use devprof_record::settings::{self, KeepLast, Limits, parse_cap};
+use devprof_text::parse_duration;
+
+use crate::output::{self, quoted};
+use crate::recording::{self, Api, Watcher};
+
+const LOGGED: [&str; 4] = ["ops", "copies", "fallbacks", "all"];
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The trace folder [default: PROGRAM.devprof, or the next free name]
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// Replace a trace that is already there
+    #[arg(long)]
+    force: bool,
+    /// The device APIs to record [default: all that this devprof can]
+    #[arg(long, value_enum, value_delimiter = ',')]
+    api: Vec<Api>,
+    /// Print no summary
+    #[arg(short, long)]
+    quiet: bool,
+    /// Begin recording this long after the start
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    delay: Option<Duration>,
+    /// Stop recording after this long; the program goes on
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    duration: Option<Duration>,
+    /// Keep only the end of the run, such as 30s or 100MB
+    #[arg(long, value_name = "TIME|SIZE")]
+    keep_last: Option<KeepLast>,
+    /// The most disk to use while recording; later events are counted and dropped [default: 1GiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_cap)]
+    max_size: Option<u64>,
+    /// Print each of these as it completes
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = LOGGED)]
+    log: Vec<String>,
+    /// Print each of these as it starts, so that a hang names its op
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = LOGGED)]
+    log_start: Vec<String>,
+    /// Wait for the device after each launch
+    #[arg(long)]
+    sync: bool,
+    /// Wait for every process that the program leaves behind, even one that is not recording yet
+    #[arg(long)]
+    wait_all: bool,
+    /// The program, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    program: Vec<OsString>,
+}
+
+impl Arguments {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        ensure!(
+            self.duration != Some(Duration::ZERO),
+            "--duration 0 would record nothing; give a time such as 10s"
+        );
+        // All that can be refused comes before --force removes anything.
+        let executable = recording::find(&self.program[0])?;
+        let mut command = Command::new(&self.program[0]);
+        command.args(&self.program[1..]);
+        let apis = recording::inject(&mut command, &self.api)?;
+        for (name, kinds) in [(settings::LOG, &self.log), (settings::LOG_START, &self.log_start)] {
+            command.envs((!kinds.is_empty()).then(|| (name, kinds.join(","))));
+        }
+        command.envs(self.sync.then_some((settings::SYNC, "1")));
+
+        let line = self.program.iter().map(quoted).collect::<Vec<_>>().join(" ");
+        let (session, limits) = self.claim(&line)?;
+        command.env(settings::SESSION, session.folder());
+        let mut watcher = Watcher::new(&session, limits, &executable, self.quiet);
+        let ending = recording::supervise(command, &mut watcher, self.wait_all)
+            .inspect_err(|_| recording::abandon(&session))
+            .with_context(|| {
+                format!("cannot run {}; check it, and any interpreter that it names", executable.display())
+            })?;
+        session.set_ending(Some(ending));
+
+        let unseen = watcher.unseen(apis, line);
+        // The program's own status matters more than a failure of ours after it.
+        if let Err(error) = recording::conclude(session, &unseen, self.quiet) {
+            output::say(&format!("error: {error:#}"));
+        }
+        Ok(recording::exit_as(ending))
+    }
+
+    fn claim(&self, line: &str) -> Result<(Session, Limits)> {
+        let usual = Limits::from_environment();
+        let keep_last = self.keep_last.or(usual.keep_last);
+        let to_keep = if let Some(KeepLast::Bytes(bytes)) = keep_last { bytes } else { 0 };
+        let max_bytes = self.max_size.unwrap_or(usual.max_bytes.max(to_keep));
+        let limits =
+            Limits { max_bytes, keep_last, delay: self.delay.unwrap_or_default(), duration: self.duration };
+        let mut claim = Claim::new(limits, line.into());
+        claim.force = self.force;
+
+        let path = self.output.clone().unwrap_or_else(|| recording::default_output(&self.program));
+        let session = if self.output.is_some() { claim.at(&path) } else { claim.at_or_after(&path) };
+        let explain = |refusal| {
+            let remedy = match refusal {
+                Refusal::OtherRun => "choose another folder with -o, or replace it with --force",
+                _ => "choose another folder with -o",
+            };
+            anyhow!("cannot record into {}: {refusal}; {remedy}", path.display())
+        };
+        Ok((session.map_err(explain)?, limits))
+    }
+}

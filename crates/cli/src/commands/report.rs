@@ -1,0 +1,81 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::builder::PossibleValuesParser;
+use devprof_analysis::{Options, Sort};
+use devprof_render::{Section, Style};
+
+use super::selection::Selection;
+use crate::{input, output};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Trace folders; several are reported on as one run
+    #[arg(required = true, value_name = "TRACE")]
+    traces: Vec<PathBuf>,
+    /// Print one JSON object, with every row
+    #[arg(long)]
+    json: bool,
+    /// The order of rows
+    #[arg(long, value_enum, default_value = "total")]
+    sort: Order,
+    /// Only rows whose name holds this text, in any case; may be repeated
+    #[arg(long, visible_alias = "filter", value_name = "TEXT")]
+    name: Vec<String>,
+    /// Give kernels and ops a row for each shape
+    #[arg(long)]
+    by_shape: bool,
+    /// The most rows of each table in the text; 0 shows all
+    #[arg(long, value_name = "N", default_value_t = 15)]
+    top: usize,
+    /// Only these sections of the text
+    #[arg(long, value_name = "SECTIONS", value_delimiter = ',')]
+    #[arg(value_parser = PossibleValuesParser::new(Section::ALL.iter().map(|section| section.name)))]
+    only: Vec<String>,
+    /// Wrap long names in the text instead of cutting them
+    #[arg(long)]
+    full_names: bool,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Order {
+    /// Device time, and then host time
+    Total,
+    /// Host time
+    Host,
+    Mean,
+    Max,
+    Count,
+    Name,
+}
+
+impl Arguments {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let sort = match self.sort {
+            Order::Total => Sort::Total,
+            Order::Host => Sort::Host,
+            Order::Mean => Sort::Mean,
+            Order::Max => Sort::Max,
+            Order::Count => Sort::Count,
+            Order::Name => Sort::Name,
+        };
+        let options =
+            Options { sort, names: self.name, by_shape: self.by_shape, ..self.selection.options()? };
+        let report = input::report(&input::parts(&self.traces)?, &options)?;
+        if self.json {
+            output::json(&report)?;
+        } else {
+            let style =
+                output::style_for(&std::io::stdout(), if self.top == 0 { usize::MAX } else { self.top });
+            output::text(&devprof_render::report(
+                &report,
+                &self.only,
+                Style { full_names: self.full_names, ..style },
+            ))?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,57 @@
+//! Internal to devprof: the commands behind the `devprof` binary.
+
+mod commands;
+mod demo;
+mod input;
+mod output;
+mod recording;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// For bad usage and unreadable input.
+const BAD_INPUT: u8 = 2;
+
+/// A profiler for accelerators
+#[derive(Parser)]
+#[command(name = "devprof", version, max_term_width = 100)]
+#[command(after_help = "Start with `devprof demo`, or `devprof record -- PROGRAM ARGS...`.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Record a built-in workload and report on it; it needs no driver
+    Demo(commands::demo::Arguments),
+    /// Run a program, and record what it and its children do on their devices
+    Record(commands::record::Arguments),
+    /// Say where the time went in a trace
+    Report(commands::report::Arguments),
+    /// Turn the raw files of a killed or self-made recording into Parquet tables
+    Finish(commands::finish::Arguments),
+}
+
+/// Runs a command line, whose first word is the program's own name.
+pub fn run(words: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let arguments = match Arguments::try_parse_from(words) {
+        Ok(arguments) => arguments,
+        Err(usage) => {
+            let _ = usage.print();
+            return ExitCode::from(if usage.use_stderr() { BAD_INPUT } else { 0 });
+        }
+    };
+    let outcome = match arguments.command {
+        Command::Demo(arguments) => arguments.run(),
+        Command::Record(arguments) => arguments.run(),
+        Command::Report(arguments) => arguments.run(),
+        Command::Finish(arguments) => arguments.run(),
+    };
+    outcome.unwrap_or_else(|error| {
+        output::say(&format!("error: {error:#}"));
+        ExitCode::from(BAD_INPUT)
+    })
+}

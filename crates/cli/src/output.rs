@@ -1,0 +1,71 @@
+//! Results to stdout, and everything else to stderr.
+
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
+use anyhow::{Context, Result};
+use devprof_render::Style;
+use devprof_text::printable;
+
+/// One line for the user. If stderr is closed there is nobody to tell.
+pub(crate) fn say(message: &str) {
+    to_stderr(&format!("devprof: {}\n", printable(message)));
+}
+
+pub(crate) fn to_stderr(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+pub(crate) fn text(text: &str) -> Result<()> {
+    finished(anstream::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()))
+}
+
+pub(crate) fn json(value: &impl serde::Serialize) -> Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, Escaping(io::stdout().lock()));
+    let written = serde_json::to_writer_pretty(&mut out, value).map_err(io::Error::from);
+    finished(written.and_then(|()| out.write_all(b"\n")).and_then(|()| out.flush()))
+}
+
+/// JSON may hold C1 controls and reordering marks as they are, and a terminal would obey them.
+struct Escaping<W>(W);
+
+impl<W: Write> Write for Escaping<W> {
+    /// It is given whole characters, since the serialiser writes whole strings and the buffer splits none.
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let is_hazard = |c: char| c > '~' && devprof_text::is_hazard(c);
+        let Ok(mut rest) = str::from_utf8(bytes) else { return self.0.write(bytes) };
+        while let Some((at, hazard)) = rest.char_indices().find(|(_, c)| is_hazard(*c)) {
+            write!(self.0, "{}\\u{:04x}", &rest[..at], hazard as u32)?;
+            rest = &rest[at + hazard.len_utf8()..];
+        }
+        self.0.write_all(rest.as_bytes()).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// A reader such as `head` may leave early, which is no error.
+fn finished(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write the result; check where stdout goes"),
+    }
+}
+
+/// Eighty columns, or more on a wider terminal.
+pub(crate) fn style_for(stream: &impl RawStream, top: usize) -> Style {
+    let terminal = terminal_size::terminal_size().filter(|_| stream.is_terminal());
+    let width = terminal.map_or(80, |(width, _)| usize::from(width.0).clamp(80, 160));
+    Style { width, colour: AutoStream::choice(stream) != ColorChoice::Never, top, full_names: false }
+}
+
+/// A word as it would be typed into a shell.
+pub(crate) fn quoted(word: impl AsRef<Path>) -> String {
+    let word = word.as_ref().to_string_lossy();
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "=,+-./:@_".contains(c));
+    if is_plain { word.into() } else { shlex::try_quote(&word).map_or_else(|_| word.to_string(), Into::into) }
+}

@@ -1,0 +1,93 @@
+//! The injected library, which the binary carries and unpacks into a folder that is the user's alone.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Result, bail};
+
+/// Empty where it is not built.
+pub(super) const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/inject"));
+const PREFIX: &str = "libdevprof-";
+
+pub(super) fn is_ours(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
+}
+
+pub(super) fn unpack() -> Result<PathBuf> {
+    let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let caches = [absolute("XDG_CACHE_HOME"), absolute("HOME").map(|home| home.join(".cache"))];
+    let temporary = env::temp_dir().join(format!("devprof-{}", user()));
+    let mut failures = Vec::new();
+    for folder in caches.into_iter().flatten().map(|cache| cache.join("devprof")).chain([temporary]) {
+        match unpack_in(&folder) {
+            Ok(library) => return Ok(library),
+            Err(why) => failures.push(format!("{}: {why}", folder.display())),
+        }
+    }
+    bail!(
+        "cannot unpack the recording library ({}); set XDG_CACHE_HOME to a folder of yours",
+        failures.join("; ")
+    )
+}
+
+fn unpack_in(folder: &Path) -> io::Result<PathBuf> {
+    let name = format!("{PREFIX}{:08x}{:x}{}", crc32fast::hash(BYTES), BYTES.len(), env::consts::DLL_SUFFIX);
+    let library = std::path::absolute(folder.join(name))?;
+    env::join_paths([&library]).map_err(io::Error::other)?;
+    make_private(folder)?;
+    if fs::read(&library).is_ok_and(|bytes| bytes == BYTES) {
+        return Ok(library);
+    }
+    // Ranks unpack at the same moment, and a program may have the file loaded.
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(BYTES)?;
+    draft.persist(&library)?;
+    Ok(library)
+}
+
+#[cfg(unix)]
+fn user() -> u32 {
+    // SAFETY: the call has no arguments and cannot fail.
+    unsafe { libc::geteuid() }
+}
+
+/// Whoever can write here can run code in the recorded program.
+#[cfg(unix)]
+fn make_private(folder: &Path) -> io::Result<()> {
+    use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let (link, found) = (fs::symlink_metadata(folder)?, fs::metadata(folder)?);
+    if link.uid() != user() || found.uid() != user() {
+        return Err(io::Error::other("it belongs to another user"));
+    }
+    if found.mode() & 0o077 != 0 {
+        fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
+    }
+    #[cfg(target_os = "linux")]
+    {
+        let folder = fs::File::open(folder)?;
+        // SAFETY: a zeroed `statvfs` is valid, and the call only fills it.
+        let forbids_code = unsafe {
+            let mut mount = std::mem::zeroed::<libc::statvfs>();
+            libc::fstatvfs(std::os::fd::AsRawFd::as_raw_fd(&folder), &mut mount);
+            mount.f_flag & libc::ST_NOEXEC != 0
+        };
+        if forbids_code {
+            return Err(io::Error::other("it is mounted noexec"));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(not(unix))]
+fn user() -> u32 {
+    0
+}
+
+/// The temporary folder is the user's own on Windows.
+#[cfg(not(unix))]
+fn make_private(folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)
+}

@@ -1,0 +1,23 @@
+//! What `devprof record` does around the program: before it, while it runs, and after it.
+
+mod apis;
+mod conclude;
+mod library;
+mod program;
+mod unseen;
+mod watcher;
+
+#[cfg(unix)]
+#[path = "unix.rs"]
+mod system;
+#[cfg(not(unix))]
+#[path = "portable.rs"]
+mod system;
+#[cfg(unix)]
+mod witness;
+
+pub(crate) use apis::{Api, inject};
+pub(crate) use conclude::{abandon, conclude, shown};
+pub(crate) use program::{default_output, find};
+pub(crate) use system::{exit_as, supervise};
+pub(crate) use watcher::Watcher;

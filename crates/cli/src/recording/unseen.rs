@@ -1,0 +1,103 @@
+//! Why a run may have left nothing, from the libraries that its processes load.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::Path;
+
+use elf::ElfStream;
+use elf::endian::AnyEndian;
+
+use super::Api;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Runtime {
+    Rocm,
+    Cuda,
+    Vulkan,
+    OpenCl,
+}
+
+const LIBRARIES: [(&str, Runtime); 6] = [
+    ("libamdhip64", Runtime::Rocm),
+    ("libhsa-runtime64", Runtime::Rocm),
+    ("libcuda.so", Runtime::Cuda),
+    ("libcudart", Runtime::Cuda),
+    ("libvulkan", Runtime::Vulkan),
+    ("libOpenCL", Runtime::OpenCl),
+];
+
+/// The device runtimes that the program is known to use.
+#[derive(Default)]
+pub(super) struct Runtimes(BTreeSet<Runtime>);
+
+impl Runtimes {
+    fn note(&mut self, library: &str) {
+        let name = library.rsplit('/').next().unwrap_or(library);
+        self.0.extend(
+            LIBRARIES.iter().filter(|(start, _)| name.starts_with(start)).map(|(_, runtime)| *runtime),
+        );
+    }
+
+    /// This finds them even if the program is gone before it can be looked at.
+    pub(super) fn note_linked(&mut self, executable: &Path) -> Option<()> {
+        let mut file = ElfStream::<AnyEndian, _>::open_stream(File::open(executable).ok()?).ok()?;
+        let needed = file.dynamic().ok()??.iter().filter(|entry| entry.d_tag == elf::abi::DT_NEEDED);
+        let needed: Vec<_> = needed.map(|entry| entry.d_val() as usize).collect();
+        let (_, strings) = file.dynamic_symbol_table().ok()??;
+        needed.into_iter().filter_map(|at| strings.get(at).ok()).for_each(|library| self.note(library));
+        Some(())
+    }
+
+    pub(super) fn note_loaded(&mut self, pid: u32) {
+        let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+        String::from_utf8_lossy(&maps).lines().for_each(|line| self.note(line));
+    }
+}
+
+/// What to tell a user whose trace lacks device work.
+pub(crate) struct Unseen {
+    pub(super) runtimes: Runtimes,
+    pub(super) apis: Vec<Api>,
+    pub(super) command: String,
+    /// The program was recording, though perhaps not in the window.
+    pub(super) had_streams: bool,
+    pub(super) has_window: bool,
+}
+
+impl Unseen {
+    pub(super) fn warnings(&self, has_events: bool) -> Vec<String> {
+        let (uses, mut warnings) = (|runtime| self.runtimes.0.contains(&runtime), Vec::new());
+        let hooks_opencl = self.apis.contains(&Api::Opencl);
+        if !has_events {
+            let opencl =
+                if hooks_opencl { "OpenCL calls (through the ICD loader's OPENCL_LAYERS) and " } else { "" };
+            warnings.push(format!(
+                "nothing was captured: devprof looked for {opencl}events from the devprof crate, in the program and \
+                 its children"
+            ));
+            if self.has_window {
+                warnings.push("only the window of --delay and --duration was recorded; check that the program was at work in it".into());
+            } else if hooks_opencl && uses(Runtime::OpenCl) && !self.had_streams {
+                warnings.push(
+                    "the program loads OpenCL: either it made no call, it cleared its environment, or its loader takes no \
+                     layers (that needs ocl-icd 2.3, or Khronos's loader from 2021 on)"
+                        .into(),
+                );
+            }
+        }
+        let rocprof = format!("rocprofv3 --sys-trace --output-format json -- {}", self.command);
+        if uses(Runtime::Rocm) {
+            warnings.push(format!(
+                "the program uses ROCm, which devprof does not hook; record it with: {rocprof}"
+            ));
+        } else if !has_events && Path::new("/dev/kfd").exists() {
+            warnings.push(format!("if the program uses ROCm, record it with: {rocprof}"));
+        }
+        for (_, name) in
+            [(Runtime::Cuda, "CUDA"), (Runtime::Vulkan, "Vulkan")].iter().filter(|row| uses(row.0))
+        {
+            warnings.push(format!("the program loads {name}, which this devprof does not record"));
+        }
+        warnings
+    }
+}
