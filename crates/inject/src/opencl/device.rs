@@ -16,6 +16,8 @@ pub(super) struct Device {
     pub(super) clock: DeviceClock,
     /// Oclgrind times every command and tells anyone who asks, so there is nothing to turn on or to hide.
     pub(super) always_profiles: bool,
+    /// Its platform's.
+    pub(super) version: (u32, u32),
     root: usize,
     has_timer: AtomicBool,
 }
@@ -53,6 +55,7 @@ pub(super) unsafe fn of(handle: cl_device_id) -> Option<&'static Device> {
             clock: DeviceClock::new(Some(Arc::clone(&recorded)), 1.0, 64, resolution.unwrap_or(1) as u64),
             recorded,
             always_profiles: ask!(text, clGetPlatformInfo, platform, CL_PLATFORM_NAME)? == "Oclgrind",
+            version,
             root: handle as usize,
             has_timer: has_timer.into(),
         }

@@ -8,7 +8,7 @@ use opencl_sys::*;
 
 use super::dispatch::Function;
 use super::pending::{self, Cause, Pending};
-use super::{event, queue};
+use super::{event, queue, sample};
 use crate::guarded;
 
 /// What a command does.
@@ -58,7 +58,7 @@ pub(super) unsafe fn enqueue(
         let queue = devprof_record::is_wanted().then(|| unsafe { queue::of(queue) }).flatten();
         let is_sample = queue.as_ref().is_some_and(|queue| {
             devprof_record::announce(work.kind, work.name.unwrap_or(function).name, work.details.as_bytes());
-            pending::sample_if_due(queue).is_some()
+            sample::sample_if_due(queue).is_some()
         });
         (work, queue, is_sample)
     });

@@ -22,6 +22,7 @@ mod kernel;
 mod memory;
 mod pending;
 mod queue;
+mod sample;
 
 use std::ffi::c_void;
 

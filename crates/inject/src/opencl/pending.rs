@@ -2,18 +2,18 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
 use devprof_record::Ran;
-use devprof_record::clock::{self, Ticks};
+use devprof_record::clock::Ticks;
 use devprof_record::format::{EventId, SampleSource};
 use opencl_sys::*;
 
 use super::info::ask;
 use super::queue::{self, Queue};
+use super::sample::{Sampled, sample_if_due};
 use crate::{guarded, lock};
 
 /// A program that never waits has its finished commands collected each time this many more are added.
@@ -235,36 +235,6 @@ fn record_if_done(queue: &Queue, pending: &Pending, known_done: bool) -> bool {
     });
     devprof_record::done(pending.id, ran);
     true
-}
-
-#[derive(PartialEq)]
-pub(super) enum Sampled {
-    ByTimer,
-    ByMarkers,
-}
-
-/// Samples the device's clock if it is time to. Without a timer to call, markers are enqueued: the time at
-/// which the driver says each was queued lies within that very short call, and nothing need wait for them.
-#[inline]
-pub(super) fn sample_if_due(queue: &Queue) -> Option<Sampled> {
-    if !(devprof_record::is_wanted() && queue.device.clock.take_turn_to_sample()) {
-        return None;
-    }
-    if queue.device.sample_timer() {
-        return Some(Sampled::ByTimer);
-    }
-    // A call that wakes the driver's thread may lose the processor to it, so there are several tries.
-    for _ in 0..4 {
-        let mut event = null_mut();
-        let before = clock::now_in_order();
-        // SAFETY: the caller knows the queue to be alive.
-        let status = unsafe { forward!(clEnqueueMarker(queue.handle as cl_command_queue, &mut event)) };
-        let after = clock::now_in_order();
-        if status == CL_SUCCESS {
-            add(queue, Pending { event: event as usize, id: EventId::NONE, before, after, is_sample: true });
-        }
-    }
-    Some(Sampled::ByMarkers)
 }
 
 /// Drops all references that we can, since they keep the queue and its context alive: those of finished
