@@ -41,7 +41,7 @@ pub(crate) fn conclude(session: Session, unseen: &Unseen, quiet: bool) -> Result
     if let Some(report) = report {
         let style = output::style_for(&std::io::stderr(), SUMMARY_ROWS);
         output::to_stderr(&format!("\n{}\n", devprof_render::report(&report, &[], style)));
-        output::say(&format!("saved; for more, run `devprof report {path}`"));
+        output::say(&format!("for more, run `devprof report {path}`"));
     }
     stored.with_context(|| {
         format!("the trace is kept in its raw form, which `devprof finish {path}` converts later")

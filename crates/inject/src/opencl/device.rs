@@ -14,8 +14,9 @@ use crate::{ByHandle, by_handle};
 pub(super) struct Device {
     pub(super) recorded: Arc<devprof_record::Device>,
     pub(super) clock: DeviceClock,
-    /// Oclgrind times every command and tells anyone who asks, so there is nothing to turn on or to hide.
-    pub(super) always_profiles: bool,
+    /// Oclgrind times every command and tells anyone who asks, so there is nothing to turn on or to hide. It
+    /// has no thread of its own.
+    pub(super) is_oclgrind: bool,
     /// Its platform's.
     pub(super) version: (u32, u32),
     root: usize,
@@ -54,7 +55,7 @@ pub(super) unsafe fn of(handle: cl_device_id) -> Option<&'static Device> {
         Device {
             clock: DeviceClock::new(Some(Arc::clone(&recorded)), 1.0, 64, resolution.unwrap_or(1) as u64),
             recorded,
-            always_profiles: ask!(text, clGetPlatformInfo, platform, CL_PLATFORM_NAME)? == "Oclgrind",
+            is_oclgrind: ask!(text, clGetPlatformInfo, platform, CL_PLATFORM_NAME)? == "Oclgrind",
             version,
             root: handle as usize,
             has_timer: has_timer.into(),

@@ -9,6 +9,7 @@ use devprof_record::{Site, clock};
 use opencl_sys::*;
 
 use super::dispatch::Function;
+use super::info::ask;
 use super::pending::{self, Cause};
 use super::{Table, info, queue};
 use crate::guarded;
@@ -122,6 +123,17 @@ unsafe extern "C" fn clGetEventProfilingInfo(
     status
 }
 
+/// Oclgrind never calls back for an event that is already complete, as `--sync` makes every event.
+unsafe fn would_be_forgotten(event: cl_event) -> bool {
+    // SAFETY: the program's own handle, and the types asked for are those of the specification.
+    let is_lost = || unsafe {
+        let queue = queue::of(ask!(value, clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE)?)?;
+        let status: cl_int = ask!(value, clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS)?;
+        Some(queue.device.is_oclgrind && status == CL_COMPLETE)
+    };
+    devprof_record::is_sync() && !event.is_null() && guarded(is_lost).flatten() == Some(true)
+}
+
 type Notify = unsafe extern "C" fn(cl_event, cl_int, *mut c_void);
 
 unsafe extern "C" fn clSetEventCallback(
@@ -147,6 +159,10 @@ unsafe extern "C" fn clSetEventCallback(
     function!(clSetEventCallback).call(|| unsafe {
         let Some(notify) = notify else { return forward!(clSetEventCallback(event, when, None, data)) };
         let boxed = Box::into_raw(Box::new((notify, data)));
+        if (CL_COMPLETE..=CL_SUBMITTED).contains(&when) && would_be_forgotten(event) {
+            relay(event, when, boxed.cast());
+            return CL_SUCCESS;
+        }
         let status = forward!(clSetEventCallback(event, when, Some(relay), boxed.cast()));
         if status != CL_SUCCESS {
             drop(Box::from_raw(boxed));

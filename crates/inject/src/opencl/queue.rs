@@ -106,7 +106,7 @@ unsafe fn create(
     let known = || unsafe { device::of(device) };
     let needs_profiling = !device.is_null()
         && properties & (CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_ON_DEVICE) == 0
-        && guarded(known).flatten().is_some_and(|device| !device.always_profiles);
+        && guarded(known).flatten().is_some_and(|device| !device.is_oclgrind);
     let profiled = needs_profiling.then(|| make(true)).filter(|queue| !queue.is_null());
     let queue = profiled.unwrap_or_else(|| make(false));
     guarded(|| {
@@ -255,7 +255,7 @@ unsafe extern "C" fn clSetCommandQueueProperty(
     let passed = if enable == CL_FALSE { properties & !CL_QUEUE_PROFILING_ENABLE } else { properties };
     // SAFETY: the program's own arguments, with one flag fewer.
     let status = unsafe { recorded!(Call, clSetCommandQueueProperty(handle, passed, enable, old)) };
-    if status == CL_SUCCESS && known(handle).is_some_and(|queue| !queue.device.always_profiles) {
+    if status == CL_SUCCESS && known(handle).is_some_and(|queue| !queue.device.is_oclgrind) {
         let hidden = &mut crate::write(&QUEUES).hidden;
         if hidden.contains_key(&(handle as usize)) {
             // SAFETY: the call has succeeded.

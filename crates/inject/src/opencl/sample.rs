@@ -37,7 +37,7 @@ fn sample(queue: &Queue) -> Sampled {
     let handle = queue.handle as cl_command_queue;
     // SAFETY: the queue is alive.
     let quickest = markers(queue, |event| unsafe { forward!(clEnqueueMarker(handle, event)) });
-    if quickest > QUICK && queue.device.version >= (1, 2) {
+    if quickest > QUICK && queue.device.version >= (1, 2) && !queue.device.is_oclgrind {
         // Each call woke the driver's thread and lost the processor to it. A marker that cannot run yet
         // wakes nobody.
         // SAFETY: the queue is alive, and the gate is ours until it has been opened and released.
@@ -45,7 +45,9 @@ fn sample(queue: &Queue) -> Sampled {
             let context: Option<cl_context> = ask!(value, clGetCommandQueueInfo, handle, CL_QUEUE_CONTEXT);
             let gate = context.map_or(null_mut(), |context| forward!(clCreateUserEvent(context, null_mut())));
             if !gate.is_null() {
-                crate::guarded(|| markers(queue, |event| forward!(clEnqueueMarkerWithWaitList(handle, 1, &gate, event))));
+                crate::guarded(|| {
+                    markers(queue, |event| forward!(clEnqueueMarkerWithWaitList(handle, 1, &gate, event)))
+                });
                 forward!(clSetUserEventStatus(gate, CL_COMPLETE));
                 forward!(clReleaseEvent(gate));
             }
@@ -61,7 +63,10 @@ fn markers(queue: &Queue, enqueue: impl Fn(*mut cl_event) -> cl_int) -> Duration
         let (before, status, after) = (clock::now_in_order(), enqueue(&mut event), clock::now_in_order());
         let took = began.elapsed();
         if status == CL_SUCCESS {
-            pending::add(queue, Pending { event: event as usize, id: EventId::NONE, before, after, is_sample: true });
+            pending::add(
+                queue,
+                Pending { event: event as usize, id: EventId::NONE, before, after, is_sample: true },
+            );
         }
         took
     };

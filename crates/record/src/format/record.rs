@@ -159,6 +159,8 @@ tagged! {
         23 Warning { text: &'a str },
         /// The process exited normally, or stopped its recording.
         24 Exit {},
+        /// A lane has been made, so that the loss of all its files can be noticed.
+        25 Lane { number: u32 },
     }
 }
 

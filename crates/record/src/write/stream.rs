@@ -58,7 +58,7 @@ impl Stream {
             None => {
                 let lane = Lane::create(&self.session, self.id, NEXT_LANE.load(Relaxed))?;
                 // The caller holds the process's lock.
-                NEXT_LANE.fetch_add(1, Relaxed);
+                self.write(&Record::Lane { number: NEXT_LANE.fetch_add(1, Relaxed) });
                 lane
             }
         };

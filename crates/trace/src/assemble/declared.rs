@@ -22,6 +22,7 @@ pub(super) struct Declared {
     pub(super) clocks: FxHashMap<u32, Clock>,
     pub(super) host_samples: Vec<HostSample>,
     pub(super) warnings: Vec<String>,
+    pub(super) lanes: usize,
     pub(super) exited: bool,
     pub(super) last: Option<Ticks>,
 }
@@ -77,6 +78,7 @@ impl Declared {
             }
             Record::Warning { text } => self.warnings.push(text.into()),
             Record::Exit {} => self.exited = true,
+            Record::Lane { .. } => self.lanes += 1,
             _ => {}
         }
     }

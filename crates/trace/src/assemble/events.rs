@@ -69,6 +69,8 @@ pub(super) fn read(builder: &mut Builder, stream: &read::Stream, mut declared: D
     let process = builder.process(stream.pid, declared.process.take());
     // After an `exec` the earlier program has no exit of its own.
     builder.exited[process as usize] |= declared.exited;
+    // A running program may have made a lane since its files were listed.
+    builder.losses.damaged += u64::from(declared.lanes > stream.lanes.len() && !stream.running);
     for warning in declared.warnings.drain(..) {
         if !builder.trace.capture.warnings.contains(&warning) {
             builder.trace.capture.warnings.push(warning);

@@ -1,0 +1,102 @@
+//! The trace folder: who may write into it, and that it stays readable.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::api::assert_everything;
+use crate::support::*;
+
+/// Copies a committed trace into the sandbox as `trace`.
+pub(crate) fn with_fixture(name: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.run(&["cp", "-r", &project(&format!("crates/cli/tests/fixtures/{name}.devprof")), "trace"]).ok();
+    sandbox
+}
+
+#[test]
+fn version_1_opens_raw_and_finished() {
+    let [raw, finished] = ["v1-raw", "v1"].map(|name| with_fixture(name).report(&["trace"]));
+    assert_everything(&raw);
+    assert_everything(&finished);
+    let opencl = with_fixture("v1-raw-opencl").report(&["trace"]);
+    assert_has(row(&opencl, "kernels", "add_one"), json!({"count": 40, "measured": "device"}));
+    assert!(number(&opencl["devices"][0]["clock_uncertainty_ns"]) < 20_000);
+}
+
+#[test]
+fn a_newer_version_is_refused() {
+    let sandbox = with_fixture("v1");
+    fs::write(sandbox.path("trace/manifest.json"), r#"{"format": "devprof-trace", "version": 2}"#).unwrap();
+    sandbox.devprof(&["report", "trace"]).refused(&["trace", "version 2", "upgrade devprof"]);
+
+    let sandbox = with_fixture("v1-raw");
+    let mut session = fs::read(sandbox.path("trace/raw/0/session")).unwrap();
+    session[4] = 2;
+    fs::write(sandbox.path("trace/raw/0/session"), session).unwrap();
+    sandbox.devprof(&["report", "trace"]).refused(&["version 2", "upgrade devprof"]);
+}
+
+#[test]
+fn the_query_in_the_docs_works_as_printed() {
+    let (sandbox, python) = (Sandbox::new(), needs!(python("duckdb")));
+    sandbox.devprof(&["demo"]).ok();
+    let page = fs::read_to_string(project("docs/trace-format.md")).unwrap();
+    let query = page.split("```sql").nth(1).unwrap().split("```").next().unwrap();
+    let script = "import duckdb, json, sys; print(json.dumps(duckdb.sql(sys.argv[1]).fetchall()))";
+    let report = sandbox.report(&["demo.devprof"]);
+    let expected: Vec<_> = rows(&report, "kernels")
+        .iter()
+        .map(|row| json!([row["name"], row["count"], row["total_ns"]]))
+        .collect();
+    assert_eq!(sandbox.run(&[&python, "-c", script, query]).json(), json!(expected));
+}
+
+#[test]
+fn ranks_share_a_folder_and_a_rerun_does_not() {
+    for variable in ["RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"] {
+        let sandbox = Sandbox::new();
+        let start = |rank: u32| {
+            sandbox.start(&[
+                "env",
+                &format!("{variable}={rank}"),
+                DEVPROF,
+                "record",
+                "-o",
+                "trace",
+                workload(),
+                "everything",
+            ])
+        };
+        [0, 1, 2, 3].map(start).into_iter().for_each(|mut running| drop(running.wait().ok()));
+        start(2).wait().refused(&["another run", "--force"]);
+
+        let report = sandbox.report(&["trace"]);
+        assert_eq!(
+            rows(&report, "devices").iter().map(|row| number(&row["rank"])).collect::<Vec<_>>(),
+            [0, 1, 2, 3]
+        );
+        assert_has(row(&report, "kernels", "matmul"), json!({"count": 16, "total_ns": 2_800_000}));
+        assert_eq!(row(&sandbox.report(&["trace", "--rank", "1,3"]), "kernels", "matmul")["count"], 8);
+    }
+}
+
+#[test]
+fn ranks_under_one_record_are_told_apart() {
+    let script = format!("for rank in 0 1; do RANK=$rank {} everything & done; wait", workload());
+    let (_, report) = Sandbox::new().record(&[], &["sh", "-c", &script]);
+    assert_eq!([&report["devices"][0]["rank"], &report["devices"][1]["rank"]], [0, 1]);
+}
+
+#[test]
+fn nothing_is_overwritten_unasked() {
+    let sandbox = Sandbox::new();
+    for name in ["one", "two"] {
+        sandbox.devprof(&["record", workload(), "names", name]).ok();
+    }
+    sandbox.devprof(&["record", "-o", "workload.devprof", "true"]).refused(&["another run", "--force"]);
+    sandbox.devprof(&["demo", "-o", "workload.devprof"]).refused(&["--force"]);
+    sandbox.devprof(&["record", "--force", "-o", ".", "true"]).refused(&["not a devprof trace"]);
+    assert_eq!(names(&sandbox.report(&["workload.devprof"]), "ranges"), ["one"]);
+    assert_eq!(names(&sandbox.report(&["workload-2.devprof"]), "ranges"), ["two"]);
+}

@@ -1,0 +1,106 @@
+//! `kill -9` loses nothing that was written or waited for.
+
+use libc::SIGKILL;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+#[derive(Clone, Copy, Debug)]
+enum Victim {
+    Program,
+    Devprof,
+    Both,
+}
+
+/// Kills a recording once `is_ready` accepts its report, and returns the report on what is left.
+fn kill(sandbox: &Sandbox, program: &[&str], victim: Victim, is_ready: impl Fn(&Value) -> bool) -> Value {
+    let mut running = sandbox.start_recording(&[], program);
+    let pid = running.program();
+    wait_until(|| is_ready(&sandbox.report(&["trace"])).then_some(()));
+    signal(
+        match victim {
+            Victim::Program => pid,
+            Victim::Devprof => running.pid(),
+            Victim::Both => -running.pid(),
+        },
+        SIGKILL,
+    );
+    let ran = running.wait();
+    let report = sandbox.report(&["trace"]);
+    match victim {
+        Victim::Program => assert_says(&ran.stderr, &["INCOMPLETE", "signal 9", "Unfinished"]),
+        Victim::Devprof => signal(pid, SIGKILL),
+        Victim::Both => {}
+    }
+    wait_for_death(pid);
+    assert_eq!(report["capture"]["complete"], false, "{victim:?}");
+
+    sandbox.devprof(&["finish", "trace"]).ok();
+    let finished = sandbox.report(&["trace"]);
+    assert_eq!((&finished["kernels"], &finished["capture"]["complete"]), (&report["kernels"], &json!(false)));
+    assert_eq!(names(&finished, "unfinished"), names(&report, "unfinished"));
+    report
+}
+
+#[test]
+fn host_events_survive_and_open_spans_show() {
+    for victim in [Victim::Program, Victim::Devprof, Victim::Both] {
+        let report = kill(&Sandbox::new(), &[workload(), "hang"], victim, |_| true);
+        assert_has(row(&report, "ranges", "tick"), json!({"count": 50_000, "unfinished": 0}));
+        assert_eq!(names(&report, "unfinished"), ["serving", "stuck"]);
+        assert_eq!(report["capture"]["dropped"], 0);
+    }
+}
+
+#[test]
+fn device_work_that_was_waited_for_survives() {
+    let (sandbox, program) = (needs!(Driver::Pocl.sandbox()), needs!(c_program("hang")));
+    for victim in [Victim::Program, Victim::Devprof, Victim::Both] {
+        let report =
+            kill(&sandbox, &[program], victim, |report| names(report, "unfinished").contains(&"clFinish"));
+        assert_eq!(names(&report, "kernels"), ["add_one"]);
+        assert_eq!(report["kernels"][0]["count"], 100);
+        assert_eq!(names(&report, "unfinished"), ["clFinish", "twice"]);
+    }
+}
+
+#[test]
+fn a_kill_at_any_moment_keeps_all_that_was_ended() {
+    let (sandbox, mut random) = (Sandbox::new(), SmallRng::seed_from_u64(1));
+    for _ in 0..25 {
+        let mut running = sandbox.start_recording(&[], &[workload(), "endless"]);
+        let pid = running.program();
+        std::thread::sleep(std::time::Duration::from_micros(random.random_range(0..30_000)));
+        signal(-running.pid(), SIGKILL);
+        wait_for_death(pid);
+        let ended: i64 = running.wait().stdout.lines().skip(1).last().map_or(0, |line| line.parse().unwrap());
+        let report = sandbox.report(&["trace"]);
+        let kept = number(&report["capture"]["events"]);
+        assert!((ended..=ended + 1000).contains(&kept), "{kept} of {ended}");
+        assert_has(&report["capture"], json!({"complete": false, "dropped": 0, "repaired": 0}));
+    }
+}
+
+#[test]
+fn a_program_outlives_devprof_and_is_still_recorded() {
+    let sandbox = Sandbox::new();
+    let script = format!("echo $$; while ! test -e go; do sleep 0.01; done; exec {} names late", workload());
+    let mut running = sandbox.start_recording(&[], &["sh", "-c", &script]);
+    let pid = running.program();
+    signal(running.pid(), SIGKILL);
+    running.wait();
+    std::fs::write(sandbox.path("go"), "").unwrap();
+    wait_for_death(pid);
+    assert_eq!(names(&sandbox.report(&["trace"]), "ranges"), ["late"]);
+}
+
+#[test]
+fn a_hang_names_its_op_in_the_log() {
+    let sandbox = Sandbox::new();
+    let mut running = sandbox.start_recording(&["--log-start", "ops"], &[workload(), "hang"]);
+    running.program();
+    assert_eq!(running.stderr(), "devprof: start op stuck\n");
+    sandbox.devprof(&["finish", "trace"]).refused(&["still being recorded"]);
+}

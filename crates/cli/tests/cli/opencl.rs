@@ -1,0 +1,136 @@
+//! The OpenCL layer, on programs whose work is known.
+
+use serde_json::json;
+
+use crate::support::*;
+
+fn known_work_comes_out_exactly(driver: Driver) {
+    let (sandbox, program) = (needs!(driver.sandbox()), needs!(c_program("known")));
+    let (ran, report) = sandbox.record(&[], &[program]);
+    assert_eq!(ran.stdout, sandbox.run(&[program]).ok().stdout);
+    assert_says(&ran.stderr, &["Capture complete", "add_one", "devprof report trace"]);
+    assert_has(&report["capture"], json!({"complete": true, "dropped": 0, "repaired": 0, "warnings": []}));
+
+    assert_eq!(rows(&report, "kernels").len(), 2);
+    assert_has(row(&report, "kernels", "add_one"), json!({"count": 40, "measured": "device"}));
+    assert_has(row(&report, "kernels", "twice"), json!({"count": 7}));
+    let copies = [
+        ("host_to_device", 3, 4096 + 1000 + 1024, 1, 0, 1),
+        ("device_to_host", 9, 7 * 4 + 64 + 1024, 8, 7, 1),
+        ("device_to_device", 1, 512, 0, 0, 0),
+        ("fill", 1, 2048, 0, 0, 0),
+    ];
+    assert_eq!(rows(&report, "copies").len(), copies.len());
+    for (direction, count, bytes, blocking, scalars, mapped) in copies {
+        let expected = json!({"count": count, "bytes": bytes, "blocking": blocking, "scalars": scalars, "mapped": mapped});
+        assert_has(row(&report, "copies", direction), expected);
+    }
+    assert_has(row(&report, "api_calls", "clEnqueueNDRangeKernel"), json!({"count": 48, "waits": 0}));
+    assert_has(row(&report, "api_calls", "clEnqueueWriteBuffer"), json!({"count": 2, "waits": 1}));
+    assert_has(row(&report, "api_calls", "clFinish"), json!({"count": 1, "waits": 1}));
+    // The layer's own calls are not the program's.
+    assert!(
+        !names(&report, "api_calls").iter().any(|name| name.contains("Event") || name.contains("Marker"))
+    );
+    let memory = json!({"peak_bytes": 2 * 4096 + 65536, "unfreed_bytes": 4096, "allocations": 3, "frees": 2});
+    assert_has(&report["memory"][0], memory);
+    assert_eq!(report["launch_latency"]["all"]["count"], 47);
+
+    let device = &report["devices"][0];
+    let work: i64 = ["kernels", "copies"]
+        .iter()
+        .flat_map(|table| rows(&report, table))
+        .map(|row| number(&row["total_ns"]))
+        .sum();
+    assert!(
+        (work - number(&device["busy_ns"])).abs() <= 100,
+        "one queue's work does not overlap: {work} in {device}"
+    );
+    assert_eq!(number(&device["busy_ns"]) + number(&device["idle_ns"]), number(&device["span_ns"]));
+
+    let by_shape = sandbox.report(&["trace", "--by-shape", "--sort", "count"]);
+    let shapes: Vec<_> =
+        rows(&by_shape, "kernels").iter().map(|row| json!([row["shape"], row["count"]])).collect();
+    assert_eq!(json!(shapes), json!([["64", 30], ["128", 10], ["32 in blocks of 8", 7]]));
+}
+
+fn the_program_sees_no_difference(driver: Driver) {
+    let sandbox = needs!(driver.sandbox());
+    let program = [needs!(c_program("seen")), if driver == Driver::Oclgrind { "oclgrind" } else { "" }];
+    let alone = sandbox.run(&program).ok().stdout;
+    for options in [&[][..], &["--sync"]] {
+        let (ran, report) = sandbox.record(options, &program);
+        assert_eq!(ran.stdout, alone);
+        assert_eq!(report["capture"]["complete"], true, "{}", ran.stderr);
+        assert_eq!(
+            row(&report, "kernels", "add_one")["count"],
+            if driver == Driver::Oclgrind { 3 } else { 7 }
+        );
+    }
+}
+
+macro_rules! on_each_driver {
+    ($($test:ident),*) => {$(
+        mod $test {
+            use crate::support::Driver;
+
+            #[test]
+            fn pocl() {
+                super::$test(Driver::Pocl);
+            }
+
+            #[test]
+            fn pocl7() {
+                super::$test(Driver::Pocl7);
+            }
+
+            #[test]
+            fn oclgrind() {
+                super::$test(Driver::Oclgrind);
+            }
+        }
+    )*};
+}
+pub(crate) use on_each_driver;
+
+on_each_driver!(known_work_comes_out_exactly, the_program_sees_no_difference);
+
+#[test]
+fn threads_and_out_of_order_queues_lose_nothing() {
+    for driver in [Driver::Pocl, Driver::Pocl7] {
+        let sandbox = needs!(driver.sandbox());
+        let (ran, report) = sandbox.record(&[], &[needs!(c_program("parallel"))]);
+        assert_eq!(ran.stdout, "600\n".repeat(4));
+        assert_has(&report["capture"], json!({"complete": true, "warnings": []}));
+        assert_eq!(row(&report, "kernels", "add_one")["count"], 2401);
+        assert_eq!(row(&report, "kernels", "twice")["count"], 1201);
+
+        let trace = devprof_trace::Part::new(&sandbox.path("trace"), 0).load().unwrap();
+        assert_eq!(trace.tracks.iter().filter(|track| track.device.is_some()).count(), 5);
+        let kernels =
+            (0..trace.spans.len()).filter(|&row| trace.spans.kind[row] == devprof_trace::Kind::Kernel);
+        let launches: std::collections::BTreeSet<_> =
+            kernels.map(|row| trace.spans.launch_of(row).unwrap()).collect();
+        assert_eq!(launches.len(), 3602, "each kernel has a launch of its own");
+        assert!(launches.iter().all(|&launch| trace.name_of(launch) == "clEnqueueNDRangeKernel"));
+    }
+}
+
+#[test]
+fn the_log_names_each_kernel_and_copy_and_sync_waits_for_each() {
+    let sandbox = needs!(Driver::Pocl.sandbox());
+    let options = ["--quiet", "--sync", "--log", "ops,copies", "--log-start", "ops"];
+    let (ran, report) = sandbox.record(&options, &[needs!(c_program("known"))]);
+    let lines = |start: &str| ran.stderr.lines().filter(|line| line.starts_with(start)).count();
+    assert_eq!([lines("devprof: start kernel add_one"), lines("devprof: done kernel add_one")], [40, 40]);
+    assert_eq!([lines("devprof: start copy"), lines("devprof: done copy")], [0, 14]);
+    assert_eq!(report["launch_latency"]["idle_queue"]["count"], 47);
+}
+
+#[test]
+fn an_api_that_is_left_out_is_not_recorded() {
+    let sandbox = needs!(Driver::Pocl.sandbox());
+    let (_, report) = sandbox.record(&["--api", "none"], &[needs!(c_program("known"))]);
+    assert_eq!(report["capture"]["events"], 0);
+    sandbox.devprof(&["record", "--api", "opencl,metal", "true"]).refused(&["cannot record metal", "--api"]);
+}

@@ -1,0 +1,135 @@
+//! `report` and `demo` as a user meets them.
+
+use serde_json::json;
+
+use crate::folder::with_fixture;
+use crate::support::*;
+
+#[track_caller]
+pub(crate) fn assert_fits_a_terminal(text: &str) {
+    assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
+    text.lines().for_each(|line| assert!(line.chars().count() <= 80, "{line}"));
+}
+
+#[test]
+fn the_demo_records_real_work_with_no_driver() {
+    let sandbox = Sandbox::new().with("OCL_ICD_VENDORS", "/none");
+    let text = sandbox.devprof(&["demo", "-o", "shown"]).ok().stdout;
+    assert!(text.starts_with("Capture complete"));
+    assert_says(
+        &text,
+        &[
+            "Devices",
+            "Kernels",
+            "Ops",
+            "Copies",
+            "40 scalars",
+            "CPU fallbacks",
+            "Ranges",
+            "Launch latency",
+            "Device memory",
+        ],
+    );
+    assert_fits_a_terminal(&text);
+    assert_eq!(sandbox.devprof(&["report", "shown"]).ok().stdout, text);
+
+    let report = sandbox.report(&["shown"]);
+    assert_has(&report["kernels"][0], json!({"name": "matmul", "count": 120, "measured": "device"}));
+    let kernels = ["matmul", "relu"].map(|name| number(&row(&report, "kernels", name)["total_ns"]));
+    assert_eq!(row(&report, "ranges", "forward")["device_ns"], kernels[0] + kernels[1]);
+    assert_eq!(report["memory"][0]["unfreed_bytes"], 0);
+}
+
+#[test]
+fn rows_sort_and_filter_and_json_is_never_cut() {
+    let sandbox = with_fixture("v1");
+    let ranges =
+        |options: &[&str]| names(&sandbox.report(&[&["trace"], options].concat()), "ranges").join(",");
+    assert_eq!(ranges(&["--top", "1"]), "outer,layer 0,layer 1,moved");
+    assert_eq!(ranges(&["--sort", "name"]), "layer 0,layer 1,moved,outer");
+    assert_eq!(ranges(&["--name", "LAYER", "--name", "mov"]), "layer 0,layer 1,moved");
+    assert_eq!(sandbox.report(&["trace", "--device", "5"])["kernels"], json!([]));
+    assert_eq!(sandbox.report(&["trace", "./trace/"]), sandbox.report(&["trace"]));
+
+    let text = sandbox.devprof(&["report", "trace", "--only", "ranges", "--top", "1"]).ok().stdout;
+    assert_says(&text, &["Capture complete", "outer", "3 more rows"]);
+    assert!(!text.contains("Kernels") && !text.contains("moved"));
+}
+
+#[test]
+fn two_windows_add_up_to_the_whole() {
+    let sandbox = with_fixture("v1-raw-opencl");
+    let whole = sandbox.report(&["trace"]);
+    let device = &whole["devices"][0];
+    for tenths in [1, 5, 9] {
+        let cut = format!("{}ns", number(&device["start_ns"]) + number(&device["span_ns"]) * tenths / 10);
+        let halves = ["--to", "--from"].map(|side| sandbox.report(&["trace", side, &cut]));
+        for (table, key) in [
+            ("kernels", "count"),
+            ("kernels", "total_ns"),
+            ("copies", "bytes"),
+            ("api_calls", "count"),
+            ("devices", "busy_ns"),
+        ] {
+            let sum = |report| rows(report, table).iter().map(|row| number(&row[key])).sum::<i64>();
+            assert_eq!(sum(&halves[0]) + sum(&halves[1]), sum(&whole), "{key} of {table}");
+            assert!(sum(&halves[0]) > 0 || table == "kernels");
+        }
+    }
+    sandbox.devprof(&["report", "trace", "--from", "2s", "--to", "1s"]).refused(&["--to later than --from"]);
+    sandbox.devprof(&["report", "trace", "--from", "soon"]).refused(&["250ms"]);
+}
+
+#[test]
+fn names_stay_text_and_fit() {
+    let (sandbox, long) = (Sandbox::new(), format!("{}end", "very::long::".repeat(30)));
+    let hostile = "a\x1b]0;title\x07\x1b[2J\r\n\u{9b}31m\u{202e}";
+    let (ran, report) = sandbox.record(&[], &[workload(), "names", hostile, &long, ""]);
+    assert_fits_a_terminal(&ran.stderr);
+    assert_says(&ran.stderr, &["\\u{1b}[2J", "…"]);
+    assert!([hostile, &long, ""].iter().all(|name| names(&report, "ranges").contains(name)));
+    assert!(sandbox.devprof(&["report", "trace", "--json"]).stdout.is_ascii());
+    let full = sandbox.devprof(&["report", "trace", "--full-names"]).ok().stdout;
+    assert_fits_a_terminal(&full);
+    assert!(full.replace([' ', '\n'], "").contains(&long));
+}
+
+#[test]
+fn colour_is_for_terminals_that_want_it() {
+    let (sandbox, script) = (with_fixture("v1"), needs!(tool("script")));
+    let on_terminal = |variables: &str| {
+        let ran = sandbox.run(&[
+            &script,
+            "-qec",
+            &format!("TERM=xterm {variables} {DEVPROF} report trace"),
+            "/dev/null",
+        ]);
+        ran.ok().stdout.contains("\x1b[1m")
+    };
+    assert_eq!([on_terminal(""), on_terminal("NO_COLOR=1")], [true, false]);
+}
+
+#[test]
+fn a_closed_pipe_is_not_an_error() {
+    let sandbox = with_fixture("v1");
+    for options in [&[][..], &["--json"]] {
+        let mut command = std::process::Command::new(DEVPROF);
+        let ran = command
+            .arg("report")
+            .arg(sandbox.path("trace"))
+            .args(options)
+            .stdout(std::io::pipe().unwrap().1)
+            .output()
+            .unwrap();
+        assert!(ran.status.success() && ran.stderr.is_empty(), "{ran:?}");
+    }
+}
+
+#[test]
+fn what_is_no_trace_is_named_with_a_remedy() {
+    let sandbox = Sandbox::new();
+    std::fs::create_dir(sandbox.path("empty")).unwrap();
+    sandbox.devprof(&["report", "missing"]).refused(&["missing", "check the path"]);
+    sandbox.devprof(&["report", "empty"]).refused(&["empty", "devprof record"]);
+    sandbox.devprof(&["report"]).refused(&["TRACE"]);
+}

@@ -1,0 +1,116 @@
+//! The programs and drivers that tests need. Each `Err` names what is missing.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+
+use super::Sandbox;
+
+pub(crate) type Needed<T> = Result<T, String>;
+
+/// A path from the top of the project.
+pub(crate) fn project(path: &str) -> String {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join(path).to_str().unwrap().into()
+}
+
+fn built(name: &str) -> String {
+    format!("{}/{name}", env!("CARGO_TARGET_TMPDIR"))
+}
+
+/// Builds something once for all tests of this process.
+fn once(name: &str, build: impl FnOnce() -> Needed<String>) -> Needed<&'static str> {
+    static BUILT: Mutex<BTreeMap<String, Needed<&str>>> = Mutex::new(BTreeMap::new());
+    let mut all = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    all.entry(name.into()).or_insert_with(|| build().map(|path| &*path.leak())).clone()
+}
+
+pub(crate) fn tool(name: &str) -> Needed<String> {
+    which::which(name).map(|path| path.to_str().unwrap().into()).map_err(|_| format!("`{name}` on PATH"))
+}
+
+/// Compiles one of `tests/programs`.
+pub(crate) fn c_program(name: &str) -> Needed<&'static str> {
+    once(name, || {
+        let source = project(&format!("crates/cli/tests/programs/{name}.c"));
+        let uses_opencl = fs::read_to_string(&source).unwrap().contains("common.h");
+        if uses_opencl && !Path::new("/usr/include/CL/cl.h").exists() {
+            return Err("OpenCL's headers and loader".into());
+        }
+        // Another test process may be running the file that this replaces.
+        let draft = built(&format!("{name}.{}", std::process::id()));
+        let mut cc = Command::new(tool("cc")?);
+        cc.args(["-O2", "-Wall", "-Wextra", "-Werror", "-pthread", &source, "-o", &draft]);
+        assert!(cc.args(uses_opencl.then_some("-lOpenCL")).status().unwrap().success());
+        fs::rename(draft, built(name)).unwrap();
+        Ok(built(name))
+    })
+}
+
+/// The `devprof` crate's `tests/programs/workload.rs`.
+pub(crate) fn workload() -> &'static str {
+    workload_with("")
+}
+
+pub(crate) fn workload_with(features: &str) -> &'static str {
+    let name = format!("workload-{features}");
+    let build = || {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args([
+            "build",
+            "-q",
+            "--offline",
+            "-p",
+            "devprof",
+            "--example",
+            "workload",
+            "--features",
+            features,
+        ]);
+        assert!(cargo.args(["--target-dir", &built(&name)]).status().unwrap().success());
+        Ok(built(&format!("{name}/debug/examples/workload")))
+    };
+    once(&name, build).unwrap()
+}
+
+/// The Python that `scripts/test` sets up, if it has this module.
+pub(crate) fn python(module: &str) -> Needed<String> {
+    let python = project("target/test-tools/venv/bin/python");
+    let finds = format!("import importlib.util as u; assert u.find_spec('{module}')");
+    let has = Command::new(&python).args(["-c", &finds]).output().is_ok_and(|ran| ran.status.success());
+    if has { Ok(python) } else { Err(format!("the Python package {module}")) }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Driver {
+    /// The system's PoCL. Debian's has no timer to call.
+    Pocl,
+    /// One that has.
+    Pocl7,
+    /// Its events are on the wall clock.
+    Oclgrind,
+}
+
+impl Driver {
+    /// A sandbox in which this is the only OpenCL driver.
+    pub(crate) fn sandbox(self) -> Needed<Sandbox> {
+        let listed = |icd: &str| fs::read_to_string(icd).ok().map(|library| PathBuf::from(library.trim()));
+        let library = match self {
+            Self::Pocl => listed("/etc/OpenCL/vendors/pocl.icd"),
+            Self::Pocl7 => listed(&project("target/test-tools/pocl7/etc/OpenCL/vendors/pocl.icd")),
+            Self::Oclgrind => {
+                Some(PathBuf::from("/usr/lib/oclgrind/liboclgrind-rt-icd.so")).filter(|path| path.exists())
+            }
+        };
+        let library = library.ok_or(format!("the OpenCL driver {self:?}"))?;
+        let sandbox = Sandbox::new();
+        let vendors = sandbox.path("vendors/");
+        fs::create_dir(&vendors).unwrap();
+        fs::write(vendors.join("only.icd"), format!("{}\n", library.display())).unwrap();
+        // Two processes that compile one kernel into one cache can trip PoCL up.
+        let cache =
+            built(&format!("cache/pocl-{}", std::thread::current().name().unwrap().replace(':', "-")));
+        Ok(sandbox.with("OCL_ICD_VENDORS", vendors).with("POCL_CACHE_DIR", cache))
+    }
+}
