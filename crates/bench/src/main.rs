@@ -1,0 +1,39 @@
+//! `cargo bench -p devprof-bench -- [NAME...]`. `docs/benchmarks.md` has the method and the results.
+
+mod finish;
+mod launches;
+mod measure;
+mod spans;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+
+type Benchmark = fn() -> Result<()>;
+
+const ALL: &[(&str, Benchmark)] =
+    &[("spans", spans::run), ("launches", launches::run), ("finish", finish::run)];
+
+fn main() -> Result<ExitCode> {
+    let words: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    // This program is also the command under test, and the program that the command records.
+    match words.first().map(String::as_str) {
+        Some(measure::AS_DEVPROF) => return Ok(devprof_cli::run(std::env::args_os().skip(1))),
+        Some(finish::AS_WORKLOAD) => finish::workload(&words[1]),
+        _ => {
+            let names: Vec<_> = ALL.iter().map(|(name, _)| *name).collect();
+            ensure!(
+                words.iter().all(|word| names.contains(&word.as_str())),
+                "choose among {}",
+                names.join(", ")
+            );
+            for (name, run) in
+                ALL.iter().filter(|(name, _)| words.is_empty() || words.iter().any(|word| word == name))
+            {
+                println!("\n{name}");
+                run()?;
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
