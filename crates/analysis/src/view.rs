@@ -59,9 +59,10 @@ impl<'a> View<'a> {
             rows[track as usize].push(row as u32);
         }
         rows.par_iter_mut().for_each(|rows| {
-            rows.sort_by_key(|&row| {
-                let row = row as usize;
-                (spans.start[row], Reverse(spans.duration[row]), depth(spans.kind[row]))
+            let tie = |row: usize| (Reverse(spans.duration[row]), depth(spans.kind[row]));
+            rows.sort_by(|&a, &b| {
+                let (a, b) = (a as usize, b as usize);
+                spans.start[a].cmp(&spans.start[b]).then_with(|| tie(a).cmp(&tie(b)))
             });
         });
         view.rows = rows;

@@ -10,17 +10,26 @@ use crate::measure::{Candidate, compare, report};
 
 const SPANS: u64 = 2_000_000;
 
-/// The nanoseconds of one call on the slowest of some threads that run together.
-fn each(threads: usize, call: impl Fn() + Sync) -> f64 {
+/// A loop around a statement, written out so that no call is timed with it.
+macro_rules! repeated {
+    ($statement:stmt) => {
+        |turns| {
+            for round in 0..turns {
+                $statement
+                black_box(round);
+            }
+        }
+    };
+}
+
+/// The nanoseconds of one turn of a loop, on the slowest of some threads that run it together.
+fn each(threads: usize, turns: u64, run: fn(u64)) -> f64 {
     let start = Barrier::new(threads);
     let timed = || {
         start.wait();
         let began = Instant::now();
-        for round in 0..SPANS {
-            call();
-            black_box(round);
-        }
-        began.elapsed().as_nanos() as f64 / SPANS as f64
+        run(turns);
+        began.elapsed().as_nanos() as f64 / turns as f64
     };
     std::thread::scope(|scope| {
         let running: Vec<_> = (0..threads).map(|_| scope.spawn(timed)).collect();
@@ -37,21 +46,21 @@ fn read_clock() {
     black_box(Instant::now());
 }
 
-fn recorded(threads: usize, call: impl Fn() + Sync) -> Result<f64> {
+fn recorded(threads: usize, run: fn(u64)) -> Result<f64> {
     let folder = tempfile::tempdir()?;
     let recording = devprof::start(folder.path())?;
-    let ns = each(threads, call);
+    let ns = each(threads, SPANS, run);
     recording.stop();
     ensure!(report(folder.path())?["ranges"][0]["count"] == SPANS * threads as u64, "spans were lost");
     Ok(ns)
 }
 
-/// With no capture attached, the client keeps its events in memory.
+/// With no capture attached, the client keeps its events in memory, so it gets fewer.
 #[cfg(feature = "tracy")]
 fn tracy(threads: usize) -> Option<Candidate<'static>> {
-    let client = tracy_client::Client::start();
-    let span = move || drop(client.clone().span(tracy_client::span_location!("tick"), 0));
-    Some(("tracy-client, no capture attached", Box::new(move || Ok(each(threads, &span)))))
+    tracy_client::Client::start();
+    let span = repeated!(let _span = tracy_client::span!("tick"));
+    Some(("tracy-client, no capture attached", Box::new(move || Ok(each(threads, SPANS / 10, span)))))
 }
 
 #[cfg(not(feature = "tracy"))]
@@ -60,13 +69,15 @@ fn tracy(_threads: usize) -> Option<Candidate<'static>> {
 }
 
 pub(crate) fn run() -> Result<()> {
-    let span = || drop(devprof::span!("tick"));
+    let (span, clock) =
+        (repeated!(let _span = devprof::span!("tick")), repeated!(let _ = [read_clock(), read_clock()]));
     for threads in [1, 2] {
         println!(" {threads} at a time (target: 1.4 ×, and 1 ns when off)");
         let mut candidates: Vec<Candidate> = vec![
-            ("two readings of the clock", Box::new(|| Ok(each(threads, || [read_clock(), read_clock()][0])))),
+            ("two readings of the clock", Box::new(|| Ok(each(threads, SPANS, clock)))),
             ("devprof span", Box::new(|| recorded(threads, span))),
-            ("devprof span, recording off", Box::new(|| Ok(each(threads, span)))),
+            ("devprof span, recording off", Box::new(|| Ok(each(threads, SPANS, span)))),
+            ("the loop alone", Box::new(|| Ok(each(threads, SPANS, repeated!(let () = ()))))),
         ];
         candidates.extend(tracy(threads));
         compare(15, "ns", candidates)?;

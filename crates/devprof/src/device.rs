@@ -96,7 +96,7 @@ impl Clock {
 }
 
 pub(crate) fn sample_if_due(device: &DeviceClock, mut read: impl FnMut() -> u64) {
-    if device.take_turn_to_sample() {
+    if device.take_turn_to_sample(clock::now()) {
         // The first try pays for cold caches.
         for _ in 0..3 {
             let (before, ticks, after) = (clock::now_in_order(), read(), clock::now_in_order());

@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use devprof_record::clock::now;
 use devprof_record::format::{EventId, Kind};
 use devprof_record::{DeviceClock, Name, Ran};
 
@@ -43,7 +44,7 @@ impl DeviceWork {
     pub fn finish(mut self, timing: Timing) {
         let id = std::mem::replace(&mut self.0, EventId::NONE);
         if COMPILED_IN && id != EventId::NONE {
-            devprof_record::done(id, Some(timing.ran()));
+            devprof_record::done(now(), id, Some(timing.ran()));
         }
     }
 }
@@ -52,7 +53,7 @@ impl Drop for DeviceWork {
     #[inline]
     fn drop(&mut self) {
         if COMPILED_IN && self.0 != EventId::NONE {
-            devprof_record::done(self.0, None);
+            devprof_record::done(now(), self.0, None);
         }
     }
 }
@@ -70,7 +71,8 @@ pub(crate) fn launch(
     details: &[u8],
 ) -> (Launch, DeviceWork) {
     let span = Span(devprof_record::begin(host, Name::Inline(name), details));
-    let work = DeviceWork(devprof_record::launch(span.0, device, &queue.inner, Name::Inline(name), details));
+    let work =
+        DeviceWork(devprof_record::launch_alike(span.0, device, &queue.inner, Name::Inline(name), details));
     let wait = if devprof_record::is_sync() { queue.wait.clone() } else { None };
     (Launch { _span: span, wait }, work)
 }

@@ -111,15 +111,8 @@ impl Lane {
         };
 
         let live = self.live.as_ref().map(|(header, _)| header.sequence);
-        let mut bytes = Vec::new();
-        for log in &self.logs {
-            bytes.clear();
-            match File::open(log).and_then(|mut file| file.read_to_end(&mut bytes)) {
-                // Keep-last has removed it since the listing.
-                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                outcome => outcome?,
-            };
-            let mut rest = &bytes[..];
+        read_ahead(&self.logs, |bytes| {
+            let mut rest = bytes;
             while !rest.is_empty() {
                 let header = Header::parse(rest);
                 match header.map(|header| (header, rest.get(..header.committed))) {
@@ -141,11 +134,35 @@ impl Lane {
                     }
                 }
             }
-        }
+        })?;
         match &self.live {
             Some((header, body)) => take(header, body, &mut gaps),
             None => gaps.damaged += 1,
         }
         Ok(gaps)
     }
+}
+
+/// Hands each file's bytes to `visit`, while another thread reads the next.
+fn read_ahead(paths: &[PathBuf], mut visit: impl FnMut(&[u8])) -> io::Result<()> {
+    let read = |path: Option<&PathBuf>, bytes: &mut Vec<u8>| {
+        bytes.clear();
+        match path.map(|path| File::open(path)?.read_to_end(bytes)) {
+            // Keep-last may have removed it since the listing.
+            Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => Ok(()),
+        }
+    };
+    let (mut current, mut next) = (Vec::new(), Vec::new());
+    read(paths.first(), &mut current)?;
+    for path in paths.iter().skip(1) {
+        std::thread::scope(|scope| {
+            let reading = std::thread::Builder::new().spawn_scoped(scope, || read(Some(path), &mut next))?;
+            visit(&current);
+            reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })?;
+        std::mem::swap(&mut current, &mut next);
+    }
+    visit(&current);
+    Ok(())
 }

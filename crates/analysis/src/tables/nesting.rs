@@ -35,7 +35,9 @@ struct Thread<'a, 'b> {
     view: &'a View<'b>,
     collector: &'a mut Collector<'b>,
     totals: Totals,
-    open: BinaryHeap<Reverse<Open>>,
+    /// Each ends no later than the one before it. Those that would break that order are in `crossing`.
+    nested: Vec<Open>,
+    crossing: BinaryHeap<Reverse<Open>>,
     /// For each group: how many of its spans are open, and the totals when the outermost began.
     depths: Vec<(u32, Totals)>,
     /// In the order of their starts: each span's end, its group if it counts, and whether it is a scope.
@@ -45,9 +47,17 @@ struct Thread<'a, 'b> {
 }
 
 pub(super) fn charge<'b>(view: &View<'b>, collector: &mut Collector<'b>) {
-    let (totals, open) = (Totals::default(), BinaryHeap::new());
-    let mut thread =
-        Thread { view, collector, totals, open, depths: Vec::new(), stack: Vec::new(), charged: 0 };
+    let (totals, nested, crossing) = (Totals::default(), Vec::new(), BinaryHeap::new());
+    let mut thread = Thread {
+        view,
+        collector,
+        totals,
+        nested,
+        crossing,
+        depths: Vec::new(),
+        stack: Vec::new(),
+        charged: 0,
+    };
     for (_, rows) in view.threads() {
         rows.for_each(|row| thread.take(row));
         thread.advance(i64::MAX, false);
@@ -77,7 +87,11 @@ impl Thread<'_, '_> {
                 *before = self.totals;
             }
             *depth += 1;
-            self.open.push(Reverse(Open { end: stretch.end, group, row, before: self.totals }));
+            let open = Open { end: stretch.end, group, row, before: self.totals };
+            match self.nested.last() {
+                Some(outer) if outer.end < open.end => self.crossing.push(Reverse(open)),
+                _ => self.nested.push(open),
+            }
         }
 
         let (mut launches, before) = (false, self.totals.device_ns);
@@ -131,8 +145,11 @@ impl Thread<'_, '_> {
             self.stack.pop();
         }
         self.charged = now;
-        while self.open.peek().is_some_and(|Reverse(open)| has_ended(open.end))
-            && let Some(Reverse(open)) = self.open.pop()
+        while let Some(open) = self.nested.pop_if(|open| has_ended(open.end)) {
+            self.close(open);
+        }
+        while self.crossing.peek().is_some_and(|Reverse(open)| has_ended(open.end))
+            && let Some(Reverse(open)) = self.crossing.pop()
         {
             self.close(open);
         }

@@ -51,26 +51,34 @@ pub(super) unsafe fn enqueue(
     describe: impl FnOnce() -> Work,
     call: impl FnOnce(*mut cl_event) -> cl_int,
 ) -> cl_int {
+    // Described even outside the window, as an unmap inside it needs its map.
+    let described = guarded(describe);
+    let Some(work) = &described else { return call(programs_event) };
     let prepared = guarded(|| {
-        // Described even outside the window, as an unmap inside it needs its map.
-        let work = describe();
         // SAFETY: the program's own handle.
-        let queue = devprof_record::is_wanted().then(|| unsafe { queue::of(queue) }).flatten();
-        let is_sample = queue.as_ref().is_some_and(|queue| {
+        let queue = devprof_record::is_wanted().then(|| unsafe { queue::borrow(queue) }).flatten();
+        if queue.is_some() {
             devprof_record::announce(work.kind, work.name.unwrap_or(function).name, work.details.as_bytes());
-            sample::sample_if_due(queue).is_some()
-        });
-        (work, queue, is_sample)
+        }
+        // The two readings of the clock around the call serve everything, as each costs more than a record.
+        let now = clock::now();
+        let is_sample = queue.as_ref().is_some_and(|queue| sample::sample_if_due(queue, now).is_some());
+        let before = if is_sample { clock::now_in_order() } else { now };
+        let kind = if work.blocking { Kind::Wait } else { Kind::Call };
+        (
+            queue,
+            is_sample,
+            before,
+            devprof_record::begin_site_at(kind, &function.site, function.name, || before),
+        )
     });
-    let Some((work, queue, is_sample)) = prepared else { return call(programs_event) };
+    let Some((queue, is_sample, before, by)) = prepared else { return call(programs_event) };
 
     let mut own_event = null_mut();
     let place = if programs_event.is_null() && queue.is_some() { &raw mut own_event } else { programs_event };
-    let (by, before, status, after) =
-        function.record(if work.blocking { Kind::Wait } else { Kind::Call }, |id| {
-            let now = if is_sample { clock::now_in_order } else { clock::now };
-            (id, now(), call(place), now())
-        });
+    let status = call(place);
+    let after = if is_sample { clock::now_in_order() } else { clock::now() };
+    guarded(|| devprof_record::end_at(by, || after));
     if status != CL_SUCCESS {
         return status;
     }
@@ -80,6 +88,7 @@ pub(super) unsafe fn enqueue(
         if let Some(queue) = queue.filter(|_| !event.is_null()) {
             let Function { site, name } = work.name.unwrap_or(function);
             let id = devprof_record::launch(
+                after,
                 by,
                 work.kind,
                 &queue.recorded,

@@ -1,6 +1,9 @@
 //! Kernel launches, and kernels' names.
 
+use std::cell::Cell;
 use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, RwLock};
 
 use devprof_record::Site;
@@ -23,8 +26,24 @@ pub(super) fn install(table: &mut Table) {
     install!(table => clEnqueueNDRangeKernel, clEnqueueTask, clEnqueueNativeKernel, clReleaseKernel);
 }
 
+/// Counts releases, after any of which a handle may be another kernel's.
+static RELEASES: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    static LAST_NAMED: Cell<((cl_kernel, u64), Option<&'static Function>)> = const { Cell::new(((null_mut(), 0), None)) };
+}
+
 #[inline]
 unsafe fn name_of(kernel: cl_kernel) -> Option<&'static Function> {
+    let key = (kernel, RELEASES.load(Relaxed));
+    if LAST_NAMED.get().0 != key {
+        // SAFETY: passed on from the caller.
+        LAST_NAMED.set((key, unsafe { look_up(kernel) }));
+    }
+    LAST_NAMED.get().1
+}
+
+unsafe fn look_up(kernel: cl_kernel) -> Option<&'static Function> {
     if let Some(name) = crate::read(&BY_HANDLE).get(&(kernel as usize)) {
         return Some(name);
     }
@@ -41,7 +60,7 @@ unsafe fn name_of(kernel: cl_kernel) -> Option<&'static Function> {
     Some(name)
 }
 
-#[inline]
+#[inline(always)]
 unsafe fn launch(kernel: cl_kernel, dimensions: cl_uint, threads: *const usize, block: *const usize) -> Work {
     let size = |sizes: *const usize| {
         // SAFETY: each array has a size for each dimension.
@@ -75,6 +94,7 @@ commands! {
 /// Any release may be the last, after which the handle may come back as another kernel's.
 unsafe extern "C" fn clReleaseKernel(kernel: cl_kernel) -> cl_int {
     crate::write(&BY_HANDLE).remove(&(kernel as usize));
+    RELEASES.fetch_add(1, Relaxed);
     // SAFETY: the program's own argument.
     unsafe { recorded!(Call, clReleaseKernel(kernel)) }
 }

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
 use devprof_record::Ran;
-use devprof_record::clock::Ticks;
+use devprof_record::clock::{self, Ticks};
 use devprof_record::format::{EventId, SampleSource};
 use opencl_sys::*;
 
@@ -39,7 +39,9 @@ pub(super) struct Backlog {
     /// In the order of `before`. Locked while times are read, so that a thread whose wait has returned
     /// knows that they are written once it has had the lock.
     held: Mutex<VecDeque<Pending>>,
-    len: AtomicUsize,
+    /// Running counts, each changed only under the lock of its list, which spares an atomic exchange.
+    added: AtomicUsize,
+    taken: AtomicUsize,
 }
 
 /// What prompts a collection.
@@ -63,7 +65,16 @@ static OWNER: AtomicU32 = AtomicU32::new(0);
 
 impl Backlog {
     pub(super) fn is_empty(&self) -> bool {
-        self.len.load(Relaxed) == 0
+        self.len() == 0
+    }
+
+    fn len(&self) -> usize {
+        self.added.load(Relaxed).wrapping_sub(self.taken.load(Relaxed))
+    }
+
+    /// `held` must be locked.
+    fn count_taken(&self, count: usize) {
+        self.taken.store(self.taken.load(Relaxed).wrapping_add(count), Relaxed);
     }
 
     /// Gives up after a while: a driver may run the program's callbacks inside our queries, and one of
@@ -85,7 +96,11 @@ impl Backlog {
                 }
             }
         };
-        for pending in lock(&self.incoming).drain(..) {
+        let mut incoming = lock(&self.incoming);
+        if held.is_empty() && incoming.is_sorted_by_key(|pending| pending.before) {
+            held.extend(incoming.drain(..));
+        }
+        for pending in incoming.drain(..) {
             let later = held.iter().rev().take_while(|other| other.before > pending.before).count();
             let at = held.len() - later;
             held.insert(at, pending);
@@ -100,8 +115,11 @@ pub(super) fn add(queue: &Queue, pending: Pending) {
     if OWNER.load(Relaxed) == 0 || pending.is_sample {
         adopt_events();
     }
-    let len = queue.backlog.len.fetch_add(1, Relaxed) + 1;
-    lock(&queue.backlog.incoming).push(pending);
+    let mut incoming = lock(&queue.backlog.incoming);
+    incoming.push(pending);
+    queue.backlog.added.store(queue.backlog.added.load(Relaxed).wrapping_add(1), Relaxed);
+    drop(incoming);
+    let len = queue.backlog.len();
     // An out-of-order queue is scanned whole, so it is scanned less often as it grows.
     if len.is_multiple_of(COLLECT_EVERY) && (!queue.out_of_order || len.is_power_of_two()) {
         exclusively(|| collect_from(queue, Cause::Polled, None));
@@ -143,7 +161,7 @@ pub(super) fn collect(cause: Cause) {
             Cause::Told(event) => std::slice::from_ref(event),
             _ => &[],
         };
-        let is_long = |queue: &Queue| queue.out_of_order && queue.backlog.len.load(Relaxed) > COLLECT_EVERY;
+        let is_long = |queue: &Queue| queue.out_of_order && queue.backlog.len() > COLLECT_EVERY;
         let horizon =
             queues.iter().any(|queue| is_long(queue)).then(|| last_enqueued(&queues, events)).flatten();
         for queue in &queues {
@@ -169,10 +187,10 @@ fn collect_from(queue: &Queue, cause: Cause, mut horizon: Option<Ticks>) {
         Cause::Finished(handle, called) if handle == queue.handle => called,
         _ => Ticks(0),
     };
-    let mut running = Vec::new();
+    let (now, mut running) = (clock::now(), Vec::new());
     let mut last_work = None;
     while let Some(pending) = held.pop_front_if(|next| horizon.is_none_or(|horizon| next.before <= horizon)) {
-        if !record_if_done(queue, &pending, pending.after < finished_before) {
+        if !record_if_done(queue, &pending, now, pending.after < finished_before) {
             // In order, only a command whose enqueueing overlapped this one's can be ahead of it.
             if !queue.out_of_order {
                 horizon = Some(horizon.map_or(pending.after, |horizon| horizon.min(pending.after)));
@@ -180,9 +198,10 @@ fn collect_from(queue: &Queue, cause: Cause, mut horizon: Option<Ticks>) {
             running.push(pending);
             continue;
         }
+        queue.backlog.count_taken(1);
         // The last event is kept a moment longer, since it keeps the queue alive.
         let spent = if pending.id == EventId::NONE { Some(pending) } else { last_work.replace(pending) };
-        spent.inspect(|spent| release(queue, spent));
+        spent.inspect(release);
     }
     running.into_iter().rev().for_each(|pending| held.push_front(pending));
     let drained = held.is_empty();
@@ -192,23 +211,22 @@ fn collect_from(queue: &Queue, cause: Cause, mut horizon: Option<Ticks>) {
         let may_enqueue = drained && matches!(cause, Cause::Finished(..) | Cause::Waited(_));
         if may_enqueue
             && queue.references.load(Relaxed) > 0
-            && sample_if_due(queue) == Some(Sampled::ByMarkers)
+            && sample_if_due(queue, now) == Some(Sampled::ByMarkers)
         {
             // SAFETY: the program holds the queue, as does `last`.
             unsafe { forward!(clFlush(queue.handle as cl_command_queue)) };
         }
-        release(queue, &last);
+        release(&last);
     }
 }
 
-fn release(queue: &Queue, pending: &Pending) {
+fn release(pending: &Pending) {
     // SAFETY: the reference is ours, and is not used again.
     unsafe { forward!(clReleaseEvent(pending.event as cl_event)) };
-    queue.backlog.len.fetch_sub(1, Relaxed);
 }
 
 #[inline]
-fn record_if_done(queue: &Queue, pending: &Pending, known_done: bool) -> bool {
+fn record_if_done(queue: &Queue, pending: &Pending, now: Ticks, known_done: bool) -> bool {
     let event = pending.event as cl_event;
     // SAFETY: we hold the event, and the types asked for are those of the specification.
     let status =
@@ -233,7 +251,7 @@ fn record_if_done(queue: &Queue, pending: &Pending, known_done: bool) -> bool {
     let ran = end.and_then(|end| {
         Some(Ran { clock: Some(clock), queued, start: time(CL_PROFILING_COMMAND_START)?, end })
     });
-    devprof_record::done(pending.id, ran);
+    devprof_record::done(now, pending.id, ran);
     true
 }
 
@@ -249,7 +267,8 @@ pub(super) fn let_go(queue: &Queue) {
                 return;
             }
             if began.elapsed() > Duration::from_millis(2) {
-                return held.drain(..).for_each(|marker| release(queue, &marker));
+                queue.backlog.count_taken(held.len());
+                return held.drain(..).for_each(|marker| release(&marker));
             }
             drop(held);
             std::thread::yield_now();

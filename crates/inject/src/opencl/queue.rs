@@ -1,6 +1,8 @@
 //! Command queues: profiling is turned on for each, and the program is shown what it asked for.
 
+use std::cell::Cell;
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, RwLock};
 
@@ -47,6 +49,39 @@ pub(super) fn install(table: &mut Table) {
 pub(super) unsafe fn of(handle: cl_command_queue) -> Option<Arc<Queue>> {
     // SAFETY: passed on from the caller.
     known(handle).or_else(|| unsafe { add(handle) })
+}
+
+/// A queue that goes back to its thread when dropped, for the next command to find without a lock.
+pub(super) struct Borrowed(ManuallyDrop<Arc<Queue>>);
+
+thread_local! {
+    static LAST_USED: Cell<Option<Arc<Queue>>> = const { Cell::new(None) };
+}
+
+#[inline]
+pub(super) unsafe fn borrow(handle: cl_command_queue) -> Option<Borrowed> {
+    // Once the program has released a queue, its handle may be another's.
+    let is_it = |queue: &Arc<Queue>| queue.handle == handle as usize && queue.references.load(Relaxed) > 0;
+    let last = LAST_USED.try_with(Cell::take).ok().flatten().filter(is_it);
+    // SAFETY: passed on from the caller.
+    last.or_else(|| unsafe { of(handle) }).map(ManuallyDrop::new).map(Borrowed)
+}
+
+impl std::ops::Deref for Borrowed {
+    type Target = Queue;
+
+    fn deref(&self) -> &Queue {
+        &self.0
+    }
+}
+
+impl Drop for Borrowed {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let queue = unsafe { ManuallyDrop::take(&mut self.0) };
+        let _ = LAST_USED.try_with(|last| last.set(Some(queue)));
+    }
 }
 
 #[inline]
@@ -111,7 +146,9 @@ unsafe fn create(
     let queue = profiled.unwrap_or_else(|| make(false));
     guarded(|| {
         let mut queues = crate::write(&QUEUES);
-        queues.live.remove(&(queue as usize));
+        if let Some(gone) = queues.live.remove(&(queue as usize)) {
+            gone.references.store(0, Relaxed);
+        }
         match profiled {
             Some(_) => queues.hidden.insert(queue as usize, list.map(<[_]>::to_vec)),
             None => queues.hidden.remove(&(queue as usize)),

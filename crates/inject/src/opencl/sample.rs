@@ -6,7 +6,7 @@
 use std::ptr::null_mut;
 use std::time::{Duration, Instant};
 
-use devprof_record::clock;
+use devprof_record::clock::{self, Ticks};
 use devprof_record::format::EventId;
 use opencl_sys::*;
 
@@ -25,8 +25,8 @@ pub(super) enum Sampled {
 
 /// Samples the device's clock if it is time to. The queue must be alive.
 #[inline]
-pub(super) fn sample_if_due(queue: &Queue) -> Option<Sampled> {
-    (devprof_record::is_wanted() && queue.device.clock.take_turn_to_sample()).then(|| sample(queue))
+pub(super) fn sample_if_due(queue: &Queue, now: Ticks) -> Option<Sampled> {
+    (devprof_record::is_wanted() && queue.device.clock.take_turn_to_sample(now)).then(|| sample(queue))
 }
 
 #[cold]

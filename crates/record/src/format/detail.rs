@@ -140,7 +140,7 @@ impl<const N: usize> Default for Details<N> {
 }
 
 impl<const N: usize> Details<N> {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, detail: Detail) {
         let mut out = Output::new(&mut self.bytes[self.len..]);
         out.byte(detail.tag());

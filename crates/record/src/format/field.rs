@@ -116,7 +116,7 @@ macro_rules! tagged {
                 match self { $(Self::$variant { .. } => $tag,)* }
             }
 
-            #[inline]
+            #[inline(always)]
             pub(crate) fn put_fields(&self, out: &mut $crate::format::Output) {
                 match self { $(Self::$variant { $($field),* } => { $($field.put(out);)* })* }
             }

@@ -4,9 +4,12 @@
 //!  bit 0      8                  32                             64
 //!      | tag  | length in words  | ticks since the last `Base`   |  fields, padded to a word
 //!      | tag  | name or distance | ticks since the last `Base`   |  a short record: no more
+//!      | tag  | name    | length   | ticks since the last `Base` |  a whole span: 8, 12, 16, 28 bits
 //! ```
 //!
-//! The commonest records are short, so that a span costs 16 bytes.
+//! The commonest records are short, so that a span costs 16 bytes. A brief span with nothing inside it
+//! costs 8, as its end overwrites its beginning in one store. Writing bytes out is most of what a span
+//! costs beyond reading the clock.
 
 use super::field::{Field, integer_field, numbered, tagged};
 use crate::clock::{HostSample, Ticks};
@@ -138,6 +141,8 @@ tagged! {
         3 Begin { kind: Kind, site: u32, name: &'a str, details: &'a [u8] },
         /// Device work that the host span `by` launched.
         4 Launch { by: EventId, kind: Kind, queue: u32, site: u32, name: &'a str, details: &'a [u8] },
+        /// The same, for work that has the very name and details of `by`.
+        9 LaunchAlike { by: EventId, kind: Kind, queue: u32 },
         5 Counter { name: &'a str, value: f64 },
         /// `bytes` is negative for a free. `live` is the device's total afterwards, so that any stretch
         /// of a run gives the right peak.
@@ -167,7 +172,14 @@ tagged! {
 impl Record<'_> {
     #[inline]
     pub fn is_event(&self) -> bool {
-        matches!(self, Self::Begin { .. } | Self::Launch { .. } | Self::Counter { .. } | Self::Memory { .. })
+        matches!(
+            self,
+            Self::Begin { .. }
+                | Self::Launch { .. }
+                | Self::LaunchAlike { .. }
+                | Self::Counter { .. }
+                | Self::Memory { .. }
+        )
     }
 }
 
@@ -201,6 +213,17 @@ pub(crate) fn first_word(tag: u8, middle: u64, since_base: u64) -> [u8; 8] {
     (u64::from(tag) | middle << 8 | since_base << 32).to_le_bytes()
 }
 
+/// Set in the tag of a short beginning that holds its own end.
+const WHOLE: u8 = 0x10;
+
+/// The short record `begin` with its end put in, if they fit in one word. `end` is below 2^28.
+#[inline(always)]
+pub(crate) fn whole_span(begin: u64, end: u64) -> Option<u64> {
+    let (head, start) = (begin & 0xffff_ffff, begin >> 32);
+    let length = end.wrapping_sub(start);
+    (head < 1 << 20 && length < 1 << 16).then_some(head | u64::from(WHOLE) | length << 20 | start << 36)
+}
+
 /// A decoded record.
 pub struct Entry<'a> {
     pub at: Ticks,
@@ -214,11 +237,13 @@ pub struct Records<'a> {
     rest: &'a [u8],
     base: u64,
     next: EventId,
+    /// When the whole span that was just begun ends.
+    end: Option<Ticks>,
 }
 
 impl<'a> Records<'a> {
     pub(crate) fn new(bytes: &'a [u8], first: EventId) -> Self {
-        Self { rest: bytes, base: 0, next: first }
+        Self { rest: bytes, base: 0, next: first, end: None }
     }
 
     /// The id after that of the last event so far.
@@ -242,8 +267,19 @@ impl<'a> Iterator for Records<'a> {
         const WAIT: u8 = Short::Wait as u8;
         const END: u8 = Short::End as u8;
 
+        if let Some(at) = self.end.take() {
+            return Some(Entry {
+                at,
+                id: self.next,
+                record: Record::End { of: EventId(self.next.0.wrapping_sub(1)) },
+            });
+        }
         let (word, mut rest) = self.rest.split_first_chunk()?;
-        let word = u64::from_le_bytes(*word);
+        let mut word = u64::from_le_bytes(*word);
+        if (RANGE | WHOLE..=WAIT | WHOLE).contains(&(word as u8)) {
+            self.end = Some(Ticks(self.base.wrapping_add((word >> 36) + (word >> 20 & 0xffff))));
+            word = word & 0xf_ffff & !u64::from(WHOLE) | word >> 36 << 32;
+        }
         let middle = word as u32 >> 8;
         let begin = |kind| Record::Begin { kind, site: middle, name: "", details: &[] };
         let record = match word as u8 {

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::state::State;
 use super::stream::Stream;
+use crate::clock::{self, Ticks};
 use crate::format::{Detail, Details, Record};
-use crate::{clock, sys};
+use crate::sys;
 
 /// A permanent id in the low half, and in the high half the generation that it was last declared in.
 #[derive(Debug, Default)]
@@ -156,6 +157,7 @@ pub struct DeviceClock {
     ns_per_tick: f64,
     bits: u32,
     resolution: u64,
+    asked: AtomicU64,
     sampled_in: AtomicU32,
     first_sample_ns: AtomicU64,
     next_sample_ns: AtomicU64,
@@ -170,6 +172,7 @@ impl DeviceClock {
             ns_per_tick,
             bits: bits.clamp(1, 64),
             resolution,
+            asked: 0.into(),
             sampled_in: 0.into(),
             first_sample_ns: 0.into(),
             next_sample_ns: 0.into(),
@@ -184,7 +187,13 @@ impl DeviceClock {
     ///
     /// The longer the samples so far reach, the better they fix the drift and the longer the next can wait.
     #[inline]
-    pub fn take_turn_to_sample(&self) -> bool {
+    pub fn take_turn_to_sample(&self, now: Ticks) -> bool {
+        // The steady clock is dearer to read, so it is asked only now and then.
+        now.0.wrapping_sub(self.asked.load(Relaxed)) >= 1 << 16 && self.take_turn_slowly(now)
+    }
+
+    fn take_turn_slowly(&self, now: Ticks) -> bool {
+        self.asked.store(now.0, Relaxed);
         let state = State::load();
         if !state.has(super::state::RECORDING) || state.has(super::state::HALTED) {
             return false;

@@ -12,7 +12,7 @@ use super::prune;
 use crate::clock::{self, Ticks};
 use crate::format::chunk::{self, HEADER_BYTES, Header};
 use crate::format::file_name::FileName;
-use crate::format::{EventId, Output, Record, Short, first_word};
+use crate::format::{EventId, Output, Record, Short, first_word, whole_span};
 use crate::session::{Halt, Session};
 use crate::settings::KeepLast;
 use crate::sys::{self, Mapping};
@@ -26,6 +26,8 @@ pub(super) struct Lane {
     /// For how many ticks after `base` it serves; 0 when a `Base` record is needed.
     base_lasts: u64,
     used: usize,
+    /// Equal to `used` while the last record is a short beginning.
+    begun: usize,
     /// The room past this is for ending what is open, should the chunk never be emptied.
     limit: usize,
     chunk: Mapping,
@@ -52,6 +54,7 @@ impl Lane {
             base: 0,
             base_lasts: 0,
             used: HEADER_BYTES,
+            begun: 0,
             limit: chunk.len() / 8 * 7,
             chunk,
             rebased: false,
@@ -72,9 +75,34 @@ impl Lane {
         self.base_lasts = 0;
     }
 
-    /// Appends a one-word record, unless that needs more than a store.
+    /// Begins a span in one word, unless that needs more than a store.
     #[inline(always)]
-    pub(super) fn append_short(&mut self, tag: Short, middle: u64, at: Ticks) -> bool {
+    pub(super) fn begin_short(&mut self, tag: Short, site: u32, at: Ticks) -> Option<EventId> {
+        let id = self.next;
+        self.append_short(tag, site.into(), at).then(|| {
+            (self.next.0, self.begun) = (id.0 + 1, self.used);
+            id
+        })
+    }
+
+    /// Ends one likewise. An id from another lane is too far back for that.
+    #[inline(always)]
+    pub(super) fn end_short(&mut self, id: EventId, at: Ticks) -> bool {
+        let (back, since_base) = (self.next.0.wrapping_sub(id.0), at.0.wrapping_sub(self.base));
+        if back == 1 && self.begun == self.used && since_base < self.base_lasts {
+            // SAFETY: the last word written is inside the mapping, and aligned.
+            let last = unsafe { AtomicU64::from_ptr(self.chunk.start().add(self.used - 8).cast()) };
+            if let Some(whole) = whole_span(u64::from_le(last.load(Ordering::Relaxed)), since_base) {
+                last.store(whole.to_le(), Ordering::Relaxed);
+                self.begun = 0;
+                return true;
+            }
+        }
+        self.append_short(Short::End, back, at)
+    }
+
+    #[inline(always)]
+    fn append_short(&mut self, tag: Short, middle: u64, at: Ticks) -> bool {
         let since_base = at.0.wrapping_sub(self.base);
         if since_base >= self.base_lasts || self.used >= self.limit || middle >= Short::LIMIT {
             return false;
@@ -93,22 +121,25 @@ impl Lane {
 
     /// Appends any record, timed `at` or else once there is room for it. A record that is `closing`
     /// something may use the last of the room. Returns the id that it has if it is an event.
-    #[inline]
+    #[inline(always)]
     pub(super) fn append(&mut self, record: &Record, at: Option<Ticks>, closing: bool) -> Option<EventId> {
-        if !self.try_append(record, at, self.limit) {
-            let limit = match self.empty() {
-                true => self.limit,
-                false if closing => self.chunk.len(),
-                false => return None,
-            };
-            self.try_append(record, at, limit).then_some(())?;
+        if !self.try_append(record, at, self.limit) && !self.append_after_emptying(*record, at, closing) {
+            return None;
         }
         let id = self.next;
         self.next.0 += u64::from(record.is_event());
         Some(id)
     }
 
-    #[inline]
+    #[cold]
+    fn append_after_emptying(&mut self, record: Record, at: Option<Ticks>, closing: bool) -> bool {
+        match self.empty() {
+            true => self.try_append(&record, at, self.limit),
+            false => closing && self.try_append(&record, at, self.chunk.len()),
+        }
+    }
+
+    #[inline(always)]
     fn try_append(&mut self, record: &Record, at: Option<Ticks>, limit: usize) -> bool {
         let at = at.unwrap_or_else(clock::now);
         (at.0.wrapping_sub(self.base) < self.base_lasts || self.rebase(at, limit))
@@ -137,7 +168,7 @@ impl Lane {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn put(&mut self, record: &Record, since_base: u64, limit: usize) -> bool {
         let Some(room) = limit.checked_sub(self.used) else { return false };
         // SAFETY: the bytes are inside the mapping and past the committed length, so they are ours alone.
@@ -182,7 +213,7 @@ impl Lane {
         self.chunk.word(chunk::FIRST_EVENT).store(self.next.0, Ordering::Release);
         self.chunk.word(chunk::SEQUENCE).fetch_add(1, Ordering::Release);
         fence(Ordering::SeqCst);
-        (self.base_lasts, self.thread_written) = (0, false);
+        (self.base_lasts, self.begun, self.thread_written) = (0, 0, false);
         self.grow();
         true
     }

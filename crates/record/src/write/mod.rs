@@ -27,11 +27,17 @@ pub fn say(message: &str) {
 /// Opens a span that has nothing but a fixed name. This is the hot path.
 #[inline(always)]
 pub fn begin_site(kind: Kind, site: &Site, name: &str) -> EventId {
+    begin_site_at(kind, site, name, clock::now)
+}
+
+/// The same, for a caller that has just read the clock itself.
+#[inline(always)]
+pub fn begin_site_at(kind: Kind, site: &Site, name: &str, now: impl FnOnce() -> Ticks) -> EventId {
     let state = State::load();
     if state.is_off() {
         return EventId::NONE;
     }
-    let quick = Short::begin(kind).and_then(|tag| thread::begin_short(state, tag, &site.declared));
+    let quick = Short::begin(kind).and_then(|tag| thread::begin_short(state, tag, &site.declared, now));
     quick.unwrap_or_else(|| begin_site_slowly(kind, site, name))
 }
 
@@ -57,7 +63,12 @@ pub fn begin(kind: Kind, name: Name, details: &[u8]) -> EventId {
 /// Ends a span, which any thread may have begun.
 #[inline(always)]
 pub fn end(id: EventId) {
-    if id != EventId::NONE && !thread::end_short(id) {
+    end_at(id, clock::now);
+}
+
+#[inline(always)]
+pub fn end_at(id: EventId, now: impl FnOnce() -> Ticks) {
+    if id != EventId::NONE && !thread::end_short(id, now) {
         end_slowly(id);
     }
 }
@@ -66,7 +77,7 @@ pub fn end(id: EventId) {
 #[inline(never)]
 fn end_slowly(id: EventId) {
     let at = clock::now();
-    thread::close(id, Some(at), |_| Record::End { of: id });
+    thread::close(id, at, |_| Record::End { of: id });
     process::watch(|watch| watch.end(id));
 }
 
@@ -76,13 +87,34 @@ pub fn announce(kind: Kind, name: &str, details: &[u8]) {
 }
 
 /// Notes that the host span `by` put work on a queue. [`done`] must follow.
-pub fn launch(by: EventId, kind: Kind, queue: &Queue, name: Name, details: &[u8]) -> EventId {
+#[inline]
+pub fn launch(at: Ticks, by: EventId, kind: Kind, queue: &Queue, name: Name, details: &[u8]) -> EventId {
+    launch_as(at, by, kind, queue, (name, details), false)
+}
+
+/// The same, where this thread has just begun `by` with this very name and details.
+pub fn launch_alike(by: EventId, kind: Kind, queue: &Queue, name: Name, details: &[u8]) -> EventId {
+    launch_as(clock::now(), by, kind, queue, (name, details), by.lane() != 0)
+}
+
+#[inline(always)]
+fn launch_as(
+    at: Ticks,
+    by: EventId,
+    kind: Kind,
+    queue: &Queue,
+    (name, details): (Name, &[u8]),
+    is_alike: bool,
+) -> EventId {
     if !is_wanted() {
         return EventId::NONE;
     }
     let mut restate_memory = false;
-    let id = thread::open(None, |stream| {
+    let id = thread::open(Some(at), |stream| {
         restate_memory = stream.is_partial() && queue.device().memory_is_due();
+        if is_alike {
+            return Record::LaunchAlike { by, kind, queue: queue.id(stream) };
+        }
         let (site, name) = name.resolve(stream);
         Record::Launch { by, kind, queue: queue.id(stream), site, name, details }
     });
@@ -102,8 +134,8 @@ pub struct Ran<'a> {
     pub end: u64,
 }
 
-/// Closes launched work. `None` says that it failed or was never timed.
-pub fn done(id: EventId, ran: Option<Ran>) {
+/// Closes launched work, which was learnt of at about `at`. `None` says that it failed or was never timed.
+pub fn done(at: Ticks, id: EventId, ran: Option<Ran>) {
     if id == EventId::NONE {
         return;
     }
@@ -113,7 +145,7 @@ pub fn done(id: EventId, ran: Option<Ran>) {
     };
     // Work that ends before it starts has no time that can be believed.
     let ran = ran.and_then(|ran| Some((ran, since(&ran, ran.start, ran.end)?)));
-    thread::close(id, None, |stream| Record::Done {
+    thread::close(id, at, |stream| Record::Done {
         of: id,
         timed: ran.map(|(ran, length)| Timed {
             clock: ran.clock.map_or(0, |clock| clock.id(stream)),

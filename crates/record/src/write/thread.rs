@@ -1,6 +1,7 @@
 //! Each thread's own lane, and the paths by which records reach it.
 
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use super::lane::Lane;
 use super::process;
 use super::state::{HALTED, RECORDING, State};
 use super::stream::Stream;
-use crate::clock::{self, Ticks};
+use crate::clock::Ticks;
 use crate::format::{EventId, Record, Short};
 
 struct Writer {
@@ -37,7 +38,8 @@ impl Drop for OnExit {
 
 /// Marks the thread as inside the recorder, and holds its writer meanwhile. If the recorder's own work
 /// comes back to it, as through an allocator that records, the inner call finds neither and does nothing.
-pub(super) struct Inside(Option<Box<Writer>>);
+/// Its `Drop` always takes the writer out, and having no other drop code lets that be inlined.
+pub(super) struct Inside(ManuallyDrop<Option<Box<Writer>>>);
 
 impl Inside {
     #[inline]
@@ -47,7 +49,7 @@ impl Inside {
         }
         let writer = WRITER.replace(null_mut());
         // SAFETY: a pointer in `WRITER` comes from `Box::into_raw`, and has just been taken out of it.
-        Some(Self((!writer.is_null()).then(|| unsafe { Box::from_raw(writer) })))
+        Some(Self(ManuallyDrop::new((!writer.is_null()).then(|| unsafe { Box::from_raw(writer) }))))
     }
 
     #[inline]
@@ -63,24 +65,24 @@ impl Inside {
 
     /// Unmaps the thread's lane of a recording that has stopped.
     pub(super) fn release_lane(&mut self) {
-        self.0 = None;
+        *self.0 = None;
     }
 
     #[cold]
     fn attach(&mut self) {
-        self.0 = process::take_lane()
+        *self.0 = process::take_lane()
             .map(|(stream, lane)| Box::new(Writer { quick_in: State::NEVER, lane, stream }));
     }
 }
 
 impl Drop for Inside {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if let Some(writer) = self.0.take() {
             // Destructors may record after ours has run; each such event borrows a lane.
             match ON_EXIT.try_with(|_| ()) {
                 Ok(()) => WRITER.set(Box::into_raw(writer)),
-                Err(_) => writer.stream.give_back(writer.lane),
+                Err(_) => writer.retire(),
             }
         }
         INSIDE.set(false);
@@ -101,21 +103,20 @@ fn quick_lane<'a>(state: State) -> Option<&'a mut Lane> {
 }
 
 #[inline(always)]
-pub(super) fn begin_short(state: State, tag: Short, site: &Declared) -> Option<EventId> {
+pub(super) fn begin_short(
+    state: State,
+    tag: Short,
+    site: &Declared,
+    now: impl FnOnce() -> Ticks,
+) -> Option<EventId> {
     let lane = quick_lane(state)?;
     let site = site.id_in(state.generation())?;
-    let id = lane.next;
-    lane.append_short(tag, site.into(), clock::now()).then(|| {
-        lane.next.0 += 1;
-        id
-    })
+    lane.begin_short(tag, site, now())
 }
 
 #[inline(always)]
-pub(super) fn end_short(id: EventId) -> bool {
-    // An id from another lane is too far back for a short record.
-    quick_lane(State::load())
-        .is_some_and(|lane| lane.append_short(Short::End, lane.next.0.wrapping_sub(id.0), clock::now()))
+pub(super) fn end_short(id: EventId, now: impl FnOnce() -> Ticks) -> bool {
+    quick_lane(State::load()).is_some_and(|lane| lane.end_short(id, now()))
 }
 
 /// Writes an event, or counts it as dropped.
@@ -132,11 +133,11 @@ pub(super) fn open<'a>(at: Option<Ticks>, record: impl FnOnce(&Stream) -> Record
 
 /// Writes the end of the event `id`, if this stream has its beginning.
 #[inline]
-pub(super) fn close<'a>(id: EventId, at: Option<Ticks>, record: impl FnOnce(&Stream) -> Record<'a>) {
+pub(super) fn close<'a>(id: EventId, at: Ticks, record: impl FnOnce(&Stream) -> Record<'a>) {
     let state = State::load();
     let Some(mut inside) = state.has(RECORDING).then(Inside::enter).flatten() else { return };
     let lost = match inside.writer(state) {
-        Some(writer) => writer.stream.owns(id) && writer.append(record, at, true).is_none(),
+        Some(writer) => writer.stream.owns(id) && writer.append(record, Some(at), true).is_none(),
         None => process::stream().is_some_and(|stream| stream.owns(id)),
     };
     if lost {
@@ -145,7 +146,12 @@ pub(super) fn close<'a>(id: EventId, at: Option<Ticks>, record: impl FnOnce(&Str
 }
 
 impl Writer {
-    #[inline]
+    #[cold]
+    fn retire(self) {
+        self.stream.give_back(self.lane);
+    }
+
+    #[inline(always)]
     fn append<'a>(
         &mut self,
         record: impl FnOnce(&Stream) -> Record<'a>,

@@ -163,6 +163,23 @@ impl Reader<'_> {
                     });
                 }
             }
+            Record::LaunchAlike { by, kind, queue } => {
+                match self.rows.get(by.number()).filter(|_| by.lane() == self.lane) {
+                    Some(LEFT_OUT) => {}
+                    Some(launch) => {
+                        let Span { name, start, details, .. } = self.builder.trace.spans.get(launch as usize);
+                        let span =
+                            Span { launch, details, ..Span::new(self.queue(queue), kind, name, start, 0) };
+                        row = self.builder.trace.spans.push(Span {
+                            measured: Measured::Device,
+                            unfinished: true,
+                            ..span
+                        });
+                    }
+                    None if self.builder.keeps_last => self.builder.losses.discarded += 1,
+                    None => self.builder.losses.dropped += 1,
+                }
+            }
             Record::Counter { name, value } if inside => {
                 let name = self.builder.trace.names.intern(name);
                 self.builder.trace.counters.push(CounterSample {

@@ -5,7 +5,7 @@ use devprof_record::format::{SampleSource, Timed};
 use rustc_hash::FxHashMap;
 
 use super::declared::{self, Declared};
-use crate::clock::{Fit, HostClock, Sample};
+use crate::clock::{Fit, HostClock, Sample, nearest};
 use crate::{Measured, Trace};
 
 /// No work is longer than this, or further from its launch (9 years), whatever a driver says.
@@ -65,7 +65,7 @@ impl Clocks {
     pub(super) fn place(&mut self, trace: &mut Trace, row: usize, timed: Timed) -> Option<()> {
         let clock = self.clocks.get_mut(&timed.clock)?;
         let (device, spans) = (trace.track_of(row).device?, &mut trace.spans);
-        let ns = |ticks: u64| (ticks as f64 * clock.ns_per_tick).round() as i64;
+        let ns = |ticks: u64| nearest(ticks as f64 * clock.ns_per_tick);
         let launched = spans.start[row];
         let (start, length) = clock
             .fit

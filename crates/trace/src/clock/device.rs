@@ -1,7 +1,7 @@
 //! A device's clock, fitted to the host's from bracketed readings.
 
 use super::band::{Band, Bracket, Line};
-use super::quantile;
+use super::{nearest, quantile};
 
 /// Two crystals, each within 100 ppm of its rating. Until samples show otherwise, drift is at most this.
 const MAX_DRIFT: f64 = 200e-6;
@@ -151,7 +151,7 @@ impl Fit {
             line = self.piece_at(x + line.at(x)).line;
         }
         let length = length as f64 * self.ns_per_tick * (1.0 + line.slope);
-        (self.first.before.saturating_add((x + line.at(x)).round() as i64), length.round() as i64)
+        (self.first.before.saturating_add(nearest(x + line.at(x))), nearest(length))
     }
 
     pub(crate) fn ns_per_tick(&self) -> f64 {

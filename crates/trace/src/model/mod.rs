@@ -7,6 +7,7 @@ mod spans;
 pub use details::{Details, DetailsId, Tensor};
 pub use names::{NameId, Names};
 use serde::{Deserialize, Serialize};
+pub(crate) use spans::reserve;
 pub use spans::{Measured, NO_SPAN, Span, Spans};
 
 /// One part of a run: a rank's process tree, or another profiler's file.

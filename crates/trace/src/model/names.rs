@@ -19,6 +19,11 @@ impl Names {
         NameId(self.0.get_index_of(name).unwrap_or_else(|| self.0.insert_full(name.into()).0) as u32)
     }
 
+    /// The name whose id has this index.
+    pub(crate) fn at(&self, index: usize) -> &str {
+        &self.0[index]
+    }
+
     /// In the order of their ids.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
         self.0.iter().map(|name| &**name)

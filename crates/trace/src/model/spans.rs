@@ -25,6 +25,20 @@ impl Measured {
     }
 }
 
+/// Makes room in a column. Pages that are never touched cost nothing, and a refusal only means growing later.
+pub(crate) fn reserve<T>(column: &mut Vec<T>, rows: usize) {
+    let _ = column.try_reserve_exact(rows);
+    // Faults on small pages were a quarter of the time of loading a large trace.
+    #[cfg(target_os = "linux")]
+    if column.capacity() * size_of::<T>() >= 8 << 20 {
+        let start = column.as_mut_ptr().cast::<u8>();
+        let skipped = start.align_offset(1 << 16);
+        let bytes = (column.capacity() * size_of::<T>() - skipped) >> 16 << 16;
+        // SAFETY: the stretch is inside the vector's allocation, and the advice changes no contents.
+        unsafe { libc::madvise(start.add(skipped).cast(), bytes, libc::MADV_HUGEPAGE) };
+    }
+}
+
 /// Declares a row and its table of columns together.
 macro_rules! columns {
     ($($(#[$doc:meta])* $field:ident: $type:ty,)*) => {
@@ -37,7 +51,7 @@ macro_rules! columns {
 
         impl Spans {
             /// Returns the new row.
-            #[inline]
+            #[inline(always)]
             pub fn push(&mut self, span: Span) -> u32 {
                 $(self.$field.push(span.$field);)*
                 self.len() as u32 - 1
@@ -49,8 +63,7 @@ macro_rules! columns {
             }
 
             pub fn reserve(&mut self, rows: usize) {
-                // Pages that are never touched cost nothing, and a refusal only means growing later.
-                $(let _ = self.$field.try_reserve_exact(rows);)*
+                $(reserve(&mut self.$field, rows);)*
             }
 
             fn compact(&mut self, new_rows: &[u32]) {

@@ -78,6 +78,6 @@ impl<C: Cell> Cell for Option<C> {
 }
 
 /// The value among `all` that has this name.
-pub(super) fn named<T: Copy>(all: &[T], name: fn(T) -> &'static str, text: &ByteArray) -> Option<T> {
-    all.iter().copied().find(|&value| name(value).as_bytes() == text.data())
+pub(super) fn named<T: Copy>(all: &[T], name: fn(T) -> &'static str, text: &[u8]) -> Option<T> {
+    all.iter().copied().find(|&value| name(value).as_bytes() == text)
 }

@@ -63,13 +63,15 @@ pub(super) fn table(trace: &Trace, part: u32) -> Table<'_> {
 fn optional<T>(
     table: &Reader,
     name: &str,
-    mut convert: impl FnMut(&ByteArray) -> Option<T>,
+    mut convert: impl FnMut(&[u8]) -> Option<T>,
 ) -> Result<Vec<Option<T>>, Error> {
-    table.mapped(name, |text: Option<ByteArray>| text.map_or(Some(None), |text| convert(&text).map(Some)))
+    table.mapped(name, |text: Option<ByteArray>| {
+        text.map_or(Some(None), |text| convert(text.data()).map(Some))
+    })
 }
 
-fn parse<T: DeserializeOwned>(text: &ByteArray) -> Option<T> {
-    serde_json::from_slice(text.data()).ok()
+fn parse<T: DeserializeOwned>(text: &[u8]) -> Option<T> {
+    serde_json::from_slice(text).ok()
 }
 
 /// Reads a column of JSON lists or objects, in which null is an empty one.

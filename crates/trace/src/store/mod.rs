@@ -2,6 +2,7 @@
 
 mod column;
 mod details;
+mod indexed;
 mod reader;
 mod tables;
 mod writer;

@@ -6,8 +6,10 @@ use bytes::Bytes;
 use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::schema::types::ColumnDescPtr;
 
 use super::column::Cell;
+use super::indexed;
 use crate::Error;
 
 pub(super) struct Reader {
@@ -32,7 +34,38 @@ impl Reader {
 
     /// A column of ids of a table that has `rows` rows.
     pub(super) fn ids(&self, name: &str, rows: usize) -> Result<Vec<u32>, Error> {
-        self.mapped(name, |id: u32| ((id as usize) < rows).then_some(id))
+        self.indexed(name, |id| {
+            Some(u32::from_le_bytes(id.try_into().ok()?)).filter(|&id| (id as usize) < rows)
+        })
+    }
+
+    /// A column that was written by its indices. `convert` sees the bytes of each distinct value.
+    pub(super) fn indexed<T: Copy>(
+        &self,
+        name: &str,
+        mut convert: impl FnMut(&[u8]) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
+        let mut read = || {
+            let (index, column) = self.find(name)?;
+            let mut all = self.room();
+            for group in 0..self.file.num_row_groups() {
+                let pages = self.file.get_row_group(group).ok()?.get_column_page_reader(index).ok()?;
+                indexed::read(pages, column.physical_type(), &mut convert, &mut all)?;
+            }
+            Some(all)
+        };
+        self.checked(name, Ok(read()))
+    }
+
+    fn find(&self, name: &str) -> Option<(usize, &ColumnDescPtr)> {
+        let columns = self.file.metadata().file_metadata().schema_descr().columns();
+        columns.iter().enumerate().find(|(_, column)| column.name() == name)
+    }
+
+    fn room<T>(&self) -> Vec<T> {
+        let mut column = Vec::new();
+        crate::model::reserve(&mut column, self.rows());
+        column
     }
 
     pub(super) fn optional_ids(&self, name: &str, rows: usize) -> Result<Vec<Option<u32>>, Error> {
@@ -46,7 +79,11 @@ impl Reader {
         name: &str,
         convert: impl FnMut(C) -> Option<T>,
     ) -> Result<Vec<T>, Error> {
-        match self.try_read(name, convert) {
+        self.checked(name, self.try_read(name, convert))
+    }
+
+    fn checked<T>(&self, name: &str, read: Result<Option<Vec<T>>, ParquetError>) -> Result<Vec<T>, Error> {
+        match read {
             Ok(Some(values)) if values.len() == self.rows() => Ok(values),
             Ok(_) => Err(Error::damaged(
                 &self.path,
@@ -61,11 +98,8 @@ impl Reader {
         name: &str,
         mut convert: impl FnMut(C) -> Option<T>,
     ) -> Result<Option<Vec<T>>, ParquetError> {
-        let columns = self.file.metadata().file_metadata().schema_descr().columns();
-        let Some(index) = columns.iter().position(|column| column.name() == name) else { return Ok(None) };
-        let nullable = columns[index].max_def_level() > 0;
-        let mut all = Vec::new();
-        let _ = all.try_reserve_exact(self.rows());
+        let Some((index, column)) = self.find(name) else { return Ok(None) };
+        let (nullable, mut all) = (column.max_def_level() > 0, self.room());
         let (mut values, mut present) = (Vec::new(), Vec::new());
         for group in 0..self.file.num_row_groups() {
             let reader = self.file.get_row_group(group)?.get_column_reader(index)?;

@@ -1,10 +1,6 @@
 //! Which field of the model is which column. Each table's writer stands beside its reader.
 
-use std::sync::Arc;
-
-use parquet::data_type::ByteArray;
-
-use super::column::{Word, named};
+use super::column::named;
 use super::details;
 use super::reader::Reader;
 use super::writer::Table;
@@ -14,16 +10,14 @@ use crate::{
 };
 
 pub(super) fn of(trace: &Trace, part: u32) -> [Table<'_>; 7] {
-    let names: Arc<[ByteArray]> = trace.names.iter().map(ByteArray::from).collect();
-    let name = move |id: NameId| names[id.index()].clone();
     [
         processes(&trace.processes, part),
         devices(&trace.devices, part),
         tracks(&trace.tracks, part),
         details::table(trace, part),
-        spans(&trace.spans, part, name.clone()),
+        spans(&trace.spans, part, &trace.names),
         memory(&trace.memory, part),
-        counters(&trace.counters, part, name),
+        counters(&trace.counters, part, &trace.names),
     ]
 }
 
@@ -48,8 +42,8 @@ macro_rules! rows {
 }
 pub(super) use rows;
 
-pub(super) fn intern(names: &mut Names, text: &ByteArray) -> Option<NameId> {
-    Some(names.intern(text.as_utf8().ok()?))
+pub(super) fn intern(names: &mut Names, text: &[u8]) -> Option<NameId> {
+    Some(names.intern(str::from_utf8(text).ok()?))
 }
 
 fn processes(rows: &[Process], part: u32) -> Table<'_> {
@@ -76,7 +70,7 @@ fn read_processes(table: &Reader) -> Result<Vec<Process>, Error> {
 fn devices(rows: &[Device], part: u32) -> Table<'_> {
     Table::new("devices", part, rows.len())
         .numbered()
-        .column("process", |row| rows[row].process)
+        .ids("process", |row| rows[row].process)
         .column("number", |row| rows[row].index)
         .column("name", |row| rows[row].name.clone())
         .column("clock_uncertainty_ns", |row| rows[row].clock_uncertainty_ns)
@@ -99,7 +93,7 @@ fn read_devices(table: &Reader, trace: &Trace) -> Result<Vec<Device>, Error> {
 fn tracks(rows: &[Track], part: u32) -> Table<'_> {
     Table::new("tracks", part, rows.len())
         .numbered()
-        .column("process", |row| rows[row].process)
+        .ids("process", |row| rows[row].process)
         .column("device", |row| rows[row].device)
         .column("number", |row| rows[row].number)
         .column("name", |row| rows[row].name.clone())
@@ -117,18 +111,18 @@ fn read_tracks(table: &Reader, trace: &Trace) -> Result<Vec<Track>, Error> {
     )
 }
 
-fn spans<'a>(spans: &'a Spans, part: u32, name: impl Fn(NameId) -> ByteArray + Sync + 'a) -> Table<'a> {
+fn spans<'a>(spans: &'a Spans, part: u32, names: &'a Names) -> Table<'a> {
     Table::new("spans", part, spans.len())
         .numbered()
-        .column("track", |row| spans.track[row])
-        .column("kind", |row| Word(spans.kind[row].name()))
-        .column("name", move |row| name(spans.name[row]))
+        .ids("track", |row| spans.track[row])
+        .texts("kind", |row| spans.kind[row] as usize, |index| Kind::ALL[index].name())
+        .texts("name", |row| spans.name[row].index(), |index| names.at(index))
         .deltas("start_ns", |row| spans.start[row])
         .deltas("duration_ns", |row| spans.duration[row])
         .deltas("scheduling_ns", |row| Some(spans.scheduling[row]).filter(|ns| *ns >= 0))
         .deltas("launch", |row| Some(spans.launch[row]).filter(|launch| *launch != NO_SPAN))
-        .column("details", |row| spans.details[row])
-        .column("measured", |row| Word(spans.measured[row].name()))
+        .ids("details", |row| spans.details[row])
+        .texts("measured", |row| spans.measured[row] as usize, |index| Measured::ALL[index].name())
         .column("unfinished", |row| spans.unfinished[row])
 }
 
@@ -136,39 +130,32 @@ fn read_spans(table: &Reader, trace: &mut Trace) -> Result<Spans, Error> {
     let (names, rows) = (&mut trace.names, table.rows());
     let (tracks, details) = (trace.tracks.len(), trace.details.len());
     let launch = |id: Option<u32>| id.map_or(Some(NO_SPAN), |id| ((id as usize) < rows).then_some(id));
-    // The columns of text are the slow ones, so they are spread between the threads.
-    let (name, (words, numbers)) = rayon::join(
-        || table.mapped("name", |text| intern(names, &text)),
-        || {
-            rayon::join(
-                || {
-                    let kind = table.mapped("kind", |text| named(&Kind::ALL, Kind::name, &text))?;
-                    Ok((kind, table.mapped("measured", |text| named(&Measured::ALL, Measured::name, &text))?))
-                },
-                || {
-                    Ok::<_, Error>(Spans {
-                        track: table.ids("track", tracks)?,
-                        start: table.column("start_ns")?,
-                        duration: table.mapped("duration_ns", |ns: i64| (ns >= 0).then_some(ns))?,
-                        scheduling: table
-                            .mapped("scheduling_ns", |ns: Option<i64>| Some(ns.unwrap_or(-1)))?,
-                        launch: table.mapped("launch", launch)?,
-                        details: table.ids("details", details)?,
-                        unfinished: table.column("unfinished")?,
-                        ..Spans::default()
-                    })
-                },
-            )
-        },
-    );
-    let (kind, measured) = words?;
-    Ok(Spans { name: name?, kind, measured, ..numbers? })
+    let mut first = || -> Result<_, Error> {
+        Ok(Spans {
+            track: table.ids("track", tracks)?,
+            kind: table.indexed("kind", |text| named(&Kind::ALL, Kind::name, text))?,
+            name: table.indexed("name", |text| intern(names, text))?,
+            start: table.column("start_ns")?,
+            details: table.ids("details", details)?,
+            measured: table.indexed("measured", |text| named(&Measured::ALL, Measured::name, text))?,
+            unfinished: table.column("unfinished")?,
+            ..Spans::default()
+        })
+    };
+    let second = || -> Result<_, Error> {
+        let duration = table.mapped("duration_ns", |ns: i64| (ns >= 0).then_some(ns))?;
+        let scheduling = table.mapped("scheduling_ns", |ns: Option<i64>| Some(ns.unwrap_or(-1)))?;
+        Ok((duration, scheduling, table.mapped("launch", launch)?))
+    };
+    let (first, second) = rayon::join(&mut first, second);
+    let (duration, scheduling, launch) = second?;
+    Ok(Spans { duration, scheduling, launch, ..first? })
 }
 
 fn memory(rows: &[MemoryEvent], part: u32) -> Table<'_> {
     Table::new("memory", part, rows.len())
         .deltas("time_ns", |row| rows[row].time_ns)
-        .column("device", |row| rows[row].device)
+        .ids("device", |row| rows[row].device)
         .column("buffer", |row| rows[row].buffer)
         .column("bytes", |row| rows[row].bytes)
         .column("live_bytes", |row| rows[row].live_bytes)
@@ -187,15 +174,11 @@ fn read_memory(table: &Reader, trace: &Trace) -> Result<Vec<MemoryEvent>, Error>
     )
 }
 
-fn counters<'a>(
-    rows: &'a [CounterSample],
-    part: u32,
-    name: impl Fn(NameId) -> ByteArray + Sync + 'a,
-) -> Table<'a> {
+fn counters<'a>(rows: &'a [CounterSample], part: u32, names: &'a Names) -> Table<'a> {
     Table::new("counters", part, rows.len())
         .deltas("time_ns", |row| rows[row].time_ns)
-        .column("process", |row| rows[row].process)
-        .column("name", move |row| name(rows[row].name))
+        .ids("process", |row| rows[row].process)
+        .texts("name", |row| rows[row].name.index(), |index| names.at(index))
         .column("value", |row| rows[row].value)
 }
 
@@ -205,7 +188,7 @@ fn read_counters(table: &Reader, trace: &mut Trace) -> Result<Vec<CounterSample>
         CounterSample {
             time_ns: table.column("time_ns"),
             process: table.ids("process", trace.processes.len()),
-            name: table.mapped("name", |text| intern(&mut trace.names, &text)),
+            name: table.indexed("name", |text| intern(&mut trace.names, text)),
             value: table.column("value"),
         }
     )

@@ -5,21 +5,30 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parquet::basic::{Compression, Encoding, Repetition, ZstdLevel};
-use parquet::column::writer::{ColumnCloseResult, ColumnWriter, get_column_writer, get_typed_column_writer};
+use parquet::column::page::PageWriter;
+use parquet::column::writer::{ColumnCloseResult, get_column_writer, get_typed_column_writer};
 use parquet::data_type::DataType;
 use parquet::errors::Result;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
-use parquet::schema::types::Type;
+use parquet::schema::types::{ColumnDescPtr, Type};
 use rayon::prelude::*;
 
 use super::column::Cell;
+use super::indexed;
 
 const GROUP_ROWS: usize = 1 << 20;
 /// Few enough to stay in the processor's cache.
 const BATCH_ROWS: usize = 8192;
 
-type Fill<'a> = dyn Fn(ColumnWriter, Range<usize>) -> Result<ColumnCloseResult> + Sync + 'a;
+/// Where one row group's column goes.
+struct Sink<'s> {
+    pages: Box<dyn PageWriter + 's>,
+    column: ColumnDescPtr,
+    properties: Arc<WriterProperties>,
+}
+
+type Fill<'a> = dyn Fn(Sink, Range<usize>) -> Result<ColumnCloseResult> + Sync + 'a;
 
 struct Column<'a> {
     field: Result<Type>,
@@ -60,11 +69,8 @@ impl<'a> Table<'a> {
         encoding: Option<Encoding>,
         cell: impl Fn(usize) -> C + Sync + 'a,
     ) -> Self {
-        let field = Type::primitive_type_builder(name, C::Stored::get_physical_type())
-            .with_repetition(if C::OPTIONAL { Repetition::OPTIONAL } else { Repetition::REQUIRED })
-            .with_logical_type(C::logical_type())
-            .build();
-        let fill = move |writer: ColumnWriter, rows: Range<usize>| {
+        let fill = move |sink: Sink, rows: Range<usize>| {
+            let writer = get_column_writer(sink.column, sink.properties, sink.pages);
             let mut writer = get_typed_column_writer::<C::Stored>(writer);
             let (mut values, mut present) = (Vec::new(), Vec::new());
             for start in rows.clone().step_by(BATCH_ROWS) {
@@ -81,9 +87,39 @@ impl<'a> Table<'a> {
             }
             writer.close()
         };
-        self.columns.push(Column { field, encoding, fill: Box::new(fill) });
+        self.columns.push(Column { field: field::<C>(name), encoding, fill: Box::new(fill) });
         self
     }
+
+    /// Adds a column of text, in which each row gives the index of its own.
+    pub(super) fn texts(
+        mut self,
+        name: &str,
+        index: impl Fn(usize) -> usize + Sync + 'a,
+        text: impl Fn(usize) -> &'a str + Sync + 'a,
+    ) -> Self {
+        let put = move |index, page: &mut _| indexed::put_text(text(index), page);
+        let fill = move |sink: Sink, rows| indexed::write(sink.pages, sink.column, rows, &index, &put);
+        self.columns.push(Column { field: field::<String>(name), encoding: None, fill: Box::new(fill) });
+        self
+    }
+
+    /// Adds a column of another table's ids.
+    pub(super) fn ids(mut self, name: &str, id: impl Fn(usize) -> u32 + Sync + 'a) -> Self {
+        let put = |id, page: &mut Vec<u8>| page.extend((id as u32).to_le_bytes());
+        let fill = move |sink: Sink, rows| {
+            indexed::write(sink.pages, sink.column, rows, |row| id(row) as usize, put)
+        };
+        self.columns.push(Column { field: field::<u32>(name), encoding: None, fill: Box::new(fill) });
+        self
+    }
+}
+
+fn field<C: Cell>(name: &str) -> Result<Type> {
+    Type::primitive_type_builder(name, C::Stored::get_physical_type())
+        .with_repetition(if C::OPTIONAL { Repetition::OPTIONAL } else { Repetition::REQUIRED })
+        .with_logical_type(C::logical_type())
+        .build()
 }
 
 pub(super) fn encode(table: &Table) -> Result<Vec<u8>> {
@@ -115,8 +151,8 @@ pub(super) fn encode(table: &Table) -> Result<Vec<u8>> {
         let encode_column = |(column, description): (&Column, &_)| {
             let mut sink = TrackedWrite::new(Vec::new());
             let pages = Box::new(SerializedPageWriter::new(&mut sink));
-            let writer = get_column_writer(Arc::clone(description), Arc::clone(&properties), pages);
-            let closed = (column.fill)(writer, start..table.rows.min(start + GROUP_ROWS))?;
+            let to = Sink { pages, column: Arc::clone(description), properties: Arc::clone(&properties) };
+            let closed = (column.fill)(to, start..table.rows.min(start + GROUP_ROWS))?;
             Ok((Bytes::from(sink.into_inner()?), closed))
         };
         let chunks: Result<Vec<_>> =

@@ -24,7 +24,7 @@ pub(crate) fn skip(missing: &str) {
     assert!(!forbidden, "skips are forbidden, and this needs {missing}");
     // Past the harness, which hides what a passing test prints.
     let test = std::thread::current().name().unwrap_or_default().to_owned();
-    writeln!(std::io::stderr(), "SKIPPED {test}: it needs {missing}").unwrap();
+    std::io::stderr().write_all(format!("SKIPPED {test}: it needs {missing}\n").as_bytes()).unwrap();
 }
 
 /// The row of a table of the report that has this name or direction.
