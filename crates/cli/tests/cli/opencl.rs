@@ -134,3 +134,29 @@ fn an_api_that_is_left_out_is_not_recorded() {
     assert_eq!(report["capture"]["events"], 0);
     sandbox.devprof(&["record", "--api", "opencl,metal", "true"]).refused(&["cannot record metal", "--api"]);
 }
+
+#[test]
+fn images_shared_memory_and_extensions_are_counted() {
+    let (sandbox, program) = (needs!(Driver::Pocl7.sandbox()), needs!(c_program("extras")));
+    let (ran, report) = sandbox.record(&[], &[program]);
+    assert_eq!(ran.stdout, "x\n");
+    let bytes: Vec<_> =
+        rows(&report, "copies").iter().map(|row| json!([row["direction"], row["bytes"]])).collect();
+    assert_eq!(
+        json!(bytes),
+        json!([["host_to_device", 128], ["device_to_host", 300], ["device_to_device", 128], ["fill", 512]])
+    );
+    assert_has(
+        &report["memory"][0],
+        json!({"peak_bytes": 1024 + 2048, "unfreed_bytes": 2048, "allocations": 3}),
+    );
+
+    let (_, report) = sandbox.record(&[], &[program, "extensions"]);
+    assert_has(&report["capture"], json!({"complete": true, "warnings": []}));
+    assert_eq!(row(&report, "copies", "host_to_device")["bytes"], 3000);
+    assert_has(
+        &report["kernels"][0],
+        json!({"name": "clEnqueueCommandBufferKHR", "count": 1, "graph": true}),
+    );
+    assert_has(&report["memory"][0], json!({"peak_bytes": 4096, "unfreed_bytes": 16}));
+}
