@@ -22,8 +22,8 @@ pub struct Spread {
 pub(crate) struct Distribution {
     pub(crate) count: u64,
     pub(crate) total: i64,
-    max: i64,
-    /// Zeros are only counted, as most ranges launch nothing.
+    pub(crate) max: i64,
+    /// Zeros are only counted.
     positive: u64,
     least_positive: i64,
     values: Vec<i64>,

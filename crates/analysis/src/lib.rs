@@ -3,17 +3,29 @@
 //! Each part of a run is reduced to a [`Summary`] by itself, and summaries merge, so a report on many ranks
 //! needs memory only for the ranks being read. `docs/report.md` defines every figure.
 
+mod ancestry;
+mod cut;
+mod diff;
 mod distribution;
+mod findings;
 mod intervals;
 mod options;
 mod report;
+mod roles;
+mod steps;
 mod summary;
 mod tables;
+mod timeline;
 mod view;
+mod work;
 
+pub use cut::cut;
+pub use diff::{Change, Diff, Run, Verdict};
 pub use distribution::Spread;
+pub use findings::Finding;
 pub use options::{Options, Sort};
 pub use report::Report;
 pub use summary::Summary;
 pub use tables::*;
+pub use timeline::{Breakdown, CriticalPath, IdleCauses};
 pub use view::Owner;

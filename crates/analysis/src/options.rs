@@ -1,9 +1,17 @@
+use std::ops::RangeInclusive;
+
+use devprof_machine::Machine;
+
 /// What part of a trace to report on, and how.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Options {
     /// Nanoseconds since each part began.
     pub from_ns: Option<i64>,
     pub to_ns: Option<i64>,
+    /// By their numbers. Device work belongs to the step that launched it.
+    pub steps: Option<RangeInclusive<u64>>,
+    /// Ranges whose names begin so are the steps.
+    pub step_name: Option<String>,
     /// An empty list takes all, here and below.
     pub devices: Vec<u32>,
     pub ranks: Vec<u32>,
@@ -13,6 +21,37 @@ pub struct Options {
     /// Kernels and ops get a row for each shape.
     pub by_shape: bool,
     pub sort: Sort,
+    pub machine: Option<Machine>,
+    /// A finding must cost at least this share of its device's span.
+    pub min_cost: f64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            from_ns: None,
+            to_ns: None,
+            steps: None,
+            step_name: None,
+            devices: Vec::new(),
+            ranks: Vec::new(),
+            pids: Vec::new(),
+            names: Vec::new(),
+            by_shape: false,
+            sort: Sort::default(),
+            machine: None,
+            min_cost: 0.02,
+        }
+    }
+}
+
+impl Options {
+    /// Whether any event could be left out.
+    pub fn selects(&self) -> bool {
+        self.from_ns.or(self.to_ns).is_some()
+            || self.steps.is_some()
+            || self.devices.len() + self.ranks.len() + self.pids.len() > 0
+    }
 }
 
 /// The order of named rows. Figures go from largest to smallest.

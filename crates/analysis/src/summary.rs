@@ -1,55 +1,111 @@
 use devprof_trace::Trace;
+use rustc_hash::FxHashMap;
 
+use crate::ancestry::Ancestry;
+use crate::findings::{self, Findings};
+use crate::intervals::add;
 use crate::report::{Report, SCHEMA};
-use crate::tables::{self, Captures, Copies, Counters, Groups, Latencies};
+use crate::tables::{
+    self, Captures, Collectives, Copies, Counters, Groups, Latencies, Member, Rates, Sources,
+};
+use crate::timeline::{self, Host};
 use crate::view::View;
-use crate::{DeviceRow, MemoryRow, Options, StepRow, UnfinishedRow};
+use crate::{CriticalPath, DeviceRow, MemoryRow, Options, StepRow, UnfinishedRow};
 
 /// The figures of some parts of a run, before they are sorted and rounded.
 #[derive(Default)]
 pub struct Summary {
     captures: Captures,
     unfinished: Vec<UnfinishedRow>,
-    devices: Vec<DeviceRow>,
     groups: Groups,
     copies: Copies,
     latencies: Latencies,
     memory: Vec<MemoryRow>,
-    steps: Vec<StepRow>,
     counters: Counters,
+    sources: Sources,
+    rates: Rates,
+    collectives: Collectives,
+    devices: Vec<DeviceRow>,
+    steps: Vec<StepRow>,
+    critical_paths: Vec<CriticalPath>,
+    critical_kernels: FxHashMap<String, i64>,
+    members: Vec<Member>,
+    findings: Findings,
 }
 
 impl Summary {
     pub fn of(trace: &Trace, options: &Options) -> Self {
         let view = &View::new(trace, options);
-        let (groups, rest) = rayon::join(
-            || Groups::of(view),
-            || Self {
-                captures: Captures::of(view),
-                unfinished: tables::unfinished(view),
-                devices: tables::devices(view),
-                groups: Groups::default(),
-                copies: Copies::of(view),
-                latencies: Latencies::of(view),
-                memory: tables::memory(view),
-                steps: tables::steps(view),
-                counters: Counters::of(view),
-            },
-        );
-        Self { groups, ..rest }
+        let totals = || Self {
+            captures: Captures::of(view),
+            unfinished: tables::unfinished(view),
+            groups: Groups::of(view),
+            copies: Copies::of(view),
+            latencies: Latencies::of(view),
+            memory: tables::memory(view),
+            counters: Counters::of(view),
+            ..Self::default()
+        };
+        let (totals, causes) = rayon::join(totals, || Self::causes(view));
+        totals.merge(causes)
+    }
+
+    /// The parts that need to know what ran when, and inside what.
+    fn causes(view: &View) -> Self {
+        let (ancestry, hosts) = rayon::join(|| Ancestry::new(view), || Host::all(view));
+        let charged = || Self {
+            sources: Sources::of(view, &ancestry),
+            rates: Rates::of(view, &ancestry),
+            collectives: Collectives::of(view, &ancestry),
+            ..Self::default()
+        };
+        let timed = || {
+            let timelines = timeline::timelines(view, &hosts);
+            let devices: Vec<_> = timelines.iter().map(tables::device).collect();
+            let mut by_process: Vec<_> = timelines.iter().collect();
+            by_process.sort_by_key(|timeline| timeline.device.process);
+            let (processes, mut kernels) =
+                (by_process.chunk_by(|a, b| a.device.process == b.device.process), FxHashMap::default());
+            Self {
+                steps: tables::steps(view, &timelines),
+                critical_paths: processes
+                    .filter_map(|own| timeline::critical_path(own, &mut kernels))
+                    .collect(),
+                critical_kernels: kernels
+                    .into_iter()
+                    .map(|(name, ns)| (view.trace.names[name].into(), ns))
+                    .collect(),
+                members: timelines.iter().filter_map(|timeline| Member::of(timeline, &ancestry)).collect(),
+                findings: Findings::of(view, &ancestry, &hosts, &timelines, &devices),
+                devices,
+                ..Self::default()
+            }
+        };
+        let (charged, timed) = rayon::join(charged, timed);
+        charged.merge(timed)
     }
 
     #[must_use]
     pub fn merge(mut self, other: Self) -> Self {
         self.captures.merge(other.captures);
         self.unfinished.extend(other.unfinished);
-        self.devices.extend(other.devices);
         self.groups.merge(other.groups);
         self.copies.merge(other.copies);
         self.latencies.merge(other.latencies);
         self.memory.extend(other.memory);
-        self.steps.extend(other.steps);
         self.counters.merge(other.counters);
+        self.sources.merge(other.sources);
+        self.rates.merge(other.rates);
+        self.collectives.merge(other.collectives);
+        self.devices.extend(other.devices);
+        self.steps.extend(other.steps);
+        self.critical_paths.extend(other.critical_paths);
+        other
+            .critical_kernels
+            .into_iter()
+            .for_each(|(name, ns)| add(self.critical_kernels.entry(name).or_default(), ns));
+        self.members.extend(other.members);
+        self.findings.merge(other.findings);
         self
     }
 
@@ -58,25 +114,38 @@ impl Summary {
         self.memory.sort_by(|a, b| (&a.owner, a.device).cmp(&(&b.owner, b.device)));
         self.steps.sort_by(|a, b| a.owner.cmp(&b.owner));
         self.unfinished.sort_by(|a, b| a.owner.cmp(&b.owner));
-        let named = self.groups.into_rows(options);
+        self.critical_paths.sort_by(|a, b| a.owner.cmp(&b.owner));
+        tables::align(&mut self.members);
+        findings::straggler(&self.members, options)
+            .into_iter()
+            .for_each(|finding| self.findings.add(finding));
+        let mut named = self.groups.into_rows(options);
+        for kernel in named.kernels.iter_mut().filter(|_| !options.by_shape) {
+            kernel.critical_ns = Some(self.critical_kernels.get(&kernel.name).copied().unwrap_or(0));
+        }
         Report {
             schema: SCHEMA,
             capture: self.captures.into_row(),
+            findings: self.findings.into_rows(),
             unfinished: self.unfinished,
             devices: self.devices,
+            step_time: tables::step_time(&self.steps),
+            steps: self.steps,
+            critical_paths: self.critical_paths,
             kernels: named.kernels,
             ops: named.ops,
+            rates: self.rates.into_rows(),
+            sources: self.sources.into_rows(),
             copies: self.copies.into_rows(),
+            collectives: self.collectives.into_rows(),
+            ranks: self.members.into_iter().map(|member| member.row).collect(),
             fallbacks: named.fallbacks,
             ranges: named.ranges,
             api_calls: named.calls,
             launch_latency: self.latencies.into_row(),
             memory: self.memory,
-            step_time: tables::step_time(&self.steps),
-            steps: self.steps,
             counters: self.counters.into_rows(),
             instants: named.instants,
-            findings: Vec::new(),
         }
     }
 }

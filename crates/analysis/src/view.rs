@@ -1,13 +1,19 @@
 //! A trace as the options select it, with the orders and links that analyses share.
 
 use std::cmp::Reverse;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 
-use devprof_trace::{Kind, NO_SPAN, Trace};
+use devprof_trace::{DetailsId, Kind, NO_SPAN, NameId, Trace};
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::Options;
+use crate::intervals::shared;
+use crate::roles::Role;
+use crate::steps::{self, Step};
+use crate::work::{self, Unknown, Work};
 
 /// The process that a row is about.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -20,7 +26,13 @@ pub struct Owner {
 pub(crate) struct View<'a> {
     pub(crate) trace: &'a Trace,
     pub(crate) options: &'a Options,
-    pub(crate) window: Range<i64>,
+    /// These two are for each process.
+    windows: Vec<Range<i64>>,
+    pub(crate) steps: Vec<Vec<Step>>,
+    /// For each name.
+    roles: Vec<Role>,
+    /// The work of ops, by their name and details.
+    works: FxHashMap<(NameId, DetailsId), Result<Work, Unknown>>,
     /// For each track its rows, outer spans before those inside them. Empty if it is not selected.
     rows: Vec<Vec<u32>>,
     /// For a launch, its first work; for work, the next of the same launch.
@@ -34,7 +46,7 @@ fn takes<T: PartialEq>(wanted: &[T], value: Option<T>) -> bool {
 /// Settles which of two spans with the very same times is inside the other.
 fn depth(kind: Kind) -> u8 {
     match kind {
-        Kind::Step => 0,
+        Kind::Step | Kind::Frame => 0,
         Kind::Range => 1,
         Kind::Op => 2,
         Kind::Fallback => 3,
@@ -46,7 +58,10 @@ impl<'a> View<'a> {
     pub(crate) fn new(trace: &'a Trace, options: &'a Options) -> Self {
         let at = |ns: i64| trace.capture.origin_ns.saturating_add(ns);
         let window = options.from_ns.map_or(i64::MIN, at)..options.to_ns.map_or(i64::MAX, at);
-        let mut view = Self { trace, options, window, rows: Vec::new(), launched: Vec::new() };
+        let (windows, roles) =
+            (vec![window; trace.processes.len()], trace.names.iter().map(Role::of).collect());
+        let (steps, works, rows, launched) = Default::default();
+        let mut view = Self { trace, options, windows, steps, roles, works, rows, launched };
         let selected = |track: &devprof_trace::Track| match track.device {
             Some(device) => view.has_device(device),
             None => view.has_process(track.process),
@@ -67,17 +82,83 @@ impl<'a> View<'a> {
         });
         view.rows = rows;
 
-        let mut launched = Vec::new();
-        for row in view.queues().flat_map(|(_, rows)| rows.rev()).filter(|&row| is_work(spans.kind[row])) {
+        (view.launched, (view.steps, view.works)) =
+            rayon::join(|| view.link(), || (steps::find(&view), view.find_works()));
+        if let Some(wanted) = &options.steps {
+            for (window, steps) in view.windows.iter_mut().zip(&view.steps) {
+                let chosen = steps
+                    .iter()
+                    .filter(|step| wanted.contains(&step.number))
+                    .map(|step| step.stretch.clone());
+                *window = chosen
+                    .reduce(|all, next| all.start..next.end)
+                    .map_or(i64::MIN..i64::MIN, |chosen| shared(window, &chosen));
+            }
+        }
+        view
+    }
+
+    fn link(&self) -> Vec<u32> {
+        let (spans, mut launched) = (&self.trace.spans, Vec::new());
+        for row in self.queues().flat_map(|(_, rows)| rows.rev()).filter(|&row| is_work(spans.kind[row])) {
             // Only a thread launches, which also keeps a damaged file from making a loop here.
             if let Some(launch) =
-                spans.launch_of(row).filter(|&launch| trace.track_of(launch).device.is_none())
+                spans.launch_of(row).filter(|&launch| self.trace.track_of(launch).device.is_none())
             {
                 launched.resize(spans.len(), NO_SPAN);
                 launched[row] = std::mem::replace(&mut launched[launch], row as u32);
             }
         }
-        Self { launched, ..view }
+        launched
+    }
+
+    fn find_works(&self) -> FxHashMap<(NameId, DetailsId), Result<Work, Unknown>> {
+        let (trace, spans, mut works) = (self.trace, &self.trace.spans, FxHashMap::default());
+        for row in (0..spans.len()).filter(|&row| self.may_have_work(row)) {
+            if let Entry::Vacant(place) = works.entry((spans.name[row], spans.details[row])) {
+                work::of(self.role(row).model, trace.details_of(row), &trace.names)
+                    .map(|work| place.insert(work));
+            }
+        }
+        works
+    }
+
+    #[inline]
+    fn may_have_work(&self, row: usize) -> bool {
+        self.trace.spans.kind[row] == Kind::Op && {
+            let details = self.trace.details_of(row);
+            self.role(row).model.is_some() || details.flops.or(details.bytes).is_some()
+        }
+    }
+
+    /// An op's FLOPs and bytes, or why they are unknown. `None` if it is not one that has any.
+    #[inline]
+    pub(crate) fn work_of(&self, row: usize) -> Option<Result<Work, Unknown>> {
+        let spans = &self.trace.spans;
+        self.may_have_work(row).then(|| self.works.get(&(spans.name[row], spans.details[row])).copied())?
+    }
+
+    pub(crate) fn has_ops_with_work(&self) -> bool {
+        !self.works.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn role(&self, row: usize) -> &Role {
+        &self.roles[self.trace.spans.name[row].index()]
+    }
+
+    #[inline]
+    pub(crate) fn communicates(&self, row: usize) -> bool {
+        self.trace.spans.kind[row] == Kind::Kernel && self.role(row).communicates
+    }
+
+    pub(crate) fn window(&self, process: u32) -> &Range<i64> {
+        &self.windows[process as usize]
+    }
+
+    /// The kernels and copies that count, queue by queue.
+    pub(crate) fn work(&self) -> impl Iterator<Item = usize> {
+        self.queues().flat_map(|(_, rows)| rows).filter(|&row| self.is_timed_work(row) && self.counts(row))
     }
 
     pub(crate) fn has_process(&self, process: u32) -> bool {
@@ -90,10 +171,15 @@ impl<'a> View<'a> {
         self.has_process(device.process) && takes(&self.options.devices, Some(device.index))
     }
 
-    /// Whether a span starts inside the window, which is what makes it count.
+    /// Whether a span starts inside the window, which is what makes it count. Among steps, its launch must.
     #[inline]
     pub(crate) fn counts(&self, row: usize) -> bool {
-        self.window.contains(&self.trace.spans.start[row])
+        let (spans, options) = (&self.trace.spans, self.options);
+        if options.from_ns.is_none() && options.to_ns.is_none() && options.steps.is_none() {
+            return true;
+        }
+        let decides = spans.launch_of(row).filter(|_| options.steps.is_some()).unwrap_or(row);
+        self.window(self.trace.track_of(row).process).contains(&spans.start[decides])
     }
 
     #[inline]

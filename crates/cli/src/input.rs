@@ -2,31 +2,99 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use devprof_analysis::{Options, Report, Summary};
-use devprof_trace::{Folder, Part};
+use devprof_formats::import::{self, Error, Source};
+use devprof_text::counted;
+use devprof_trace::Trace;
 use rayon::prelude::*;
 
-/// The parts of these traces. A trace that is named twice counts once.
-pub(crate) fn parts(paths: &[PathBuf]) -> Result<Vec<Part>> {
-    let (mut parts, mut seen) = (Vec::new(), Vec::new());
-    for path in paths {
-        let (folder, real) = (Folder::open(path)?, path.canonicalize()?);
-        if !seen.contains(&real) {
-            parts.extend(folder.parts()?);
-            seen.push(real);
-        }
-    }
-    Ok(parts)
+use crate::progress::Progress;
+
+/// What became of the files in a folder that could not be read as traces.
+#[derive(Default)]
+pub(crate) struct Skipped {
+    /// Those that may well have been traces, such as the empty file of a rank that died.
+    lost: Vec<Error>,
+    others: Vec<PathBuf>,
 }
 
-pub(crate) fn report(parts: &[Part], options: &Options) -> Result<Report> {
-    let mut all = Summary::default();
-    // A few at a time, so that memory goes with the processors and not with the ranks.
-    for batch in parts.chunks(rayon::current_num_threads().min(8)) {
-        let summaries: Result<Vec<_>> =
-            batch.par_iter().map(|part| Ok(Summary::of(&part.load()?, options))).collect();
-        all = summaries?.into_iter().fold(all, Summary::merge);
+impl Skipped {
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let mut warnings: Vec<_> = self.lost.iter().take(3).map(Error::to_string).collect();
+        if self.lost.len() > 3 {
+            warnings.push(format!("in all, {} files could not be read", self.lost.len()));
+        }
+        warnings.extend(self.others.first().map(|first| {
+            let files = counted(
+                self.others.len() as u64,
+                "file is no trace, and was",
+                "files are no traces, and were",
+            );
+            format!(
+                "{files} passed over{} {}",
+                if self.others.len() > 1 { ", such as" } else { ":" },
+                first.display()
+            )
+        }));
+        warnings
     }
-    Ok(all.into_report(options))
+
+    fn add(&mut self, error: Error) {
+        let has_traces_name = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            ["trace.json", ".json.gz", ".json.zst", "results.json", ".sqlite", ".xplane.pb"]
+                .iter()
+                .any(|part| name.contains(part))
+                || name.ends_with(".json")
+                    && (name.starts_with("rank") || path.metadata().is_ok_and(|file| file.len() == 0))
+        };
+        match error {
+            Error::NotATrace { path, .. } if !has_traces_name(&path) => self.others.push(path),
+            error => self.lost.push(error),
+        }
+    }
+}
+
+/// Reduces each part of these traces, and hands the results on in order.
+pub(crate) fn each<T: Send>(
+    paths: &[PathBuf],
+    reduce: impl Fn(Trace) -> T + Sync,
+    mut take: impl FnMut(T) -> Result<()>,
+) -> Result<Skipped> {
+    let sources = import::find(paths)?;
+    let (mut progress, mut skipped, mut has_any) = (Progress::new(sources.len()), Skipped::default(), false);
+    // A few at a time, so that memory goes with the processors and not with the ranks.
+    for batch in sources.chunks(rayon::current_num_threads().min(8)) {
+        let results: Vec<_> = batch.par_iter().map(|source| source.load().map(&reduce)).collect();
+        for (source, result) in batch.iter().zip(results) {
+            match (source, result) {
+                (_, Ok(reduced)) => take(reduced).map(|()| has_any = true)?,
+                (Source::Found(_), Err(error)) => skipped.add(error),
+                (_, Err(error)) => return Err(error.into()),
+            }
+            progress.advance();
+        }
+    }
+    if !has_any {
+        let Some(error) = skipped.lost.into_iter().next() else {
+            let why = "no file in it is in a format that devprof knows".into();
+            bail!(Error::NotATrace { path: paths[0].clone(), why });
+        };
+        bail!(error);
+    }
+    Ok(skipped)
+}
+
+pub(crate) fn report(paths: &[PathBuf], options: &Options) -> Result<Report> {
+    let mut all = Summary::default();
+    let skipped = each(
+        paths,
+        |trace| Summary::of(&trace, options),
+        |part| Ok(all = std::mem::take(&mut all).merge(part)),
+    )?;
+    let mut report = all.into_report(options);
+    report.capture.complete &= skipped.lost.is_empty();
+    report.capture.warnings.extend(skipped.warnings());
+    Ok(report)
 }

@@ -2,8 +2,10 @@
 
 mod commands;
 mod demo;
+mod destination;
 mod input;
 mod output;
+mod progress;
 mod recording;
 
 use std::ffi::OsString;
@@ -11,13 +13,17 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+/// For a verdict that failed, such as a regression.
+const FAILED: u8 = 1;
 /// For bad usage and unreadable input.
 const BAD_INPUT: u8 = 2;
 
 /// A profiler for accelerators
 #[derive(Parser)]
 #[command(name = "devprof", version, max_term_width = 100)]
-#[command(after_help = "Start with `devprof demo`, or `devprof record -- PROGRAM ARGS...`.")]
+#[command(
+    after_help = "Start with `devprof demo`, `devprof record -- PROGRAM ARGS...` or `devprof report TRACE`."
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -29,8 +35,12 @@ enum Command {
     Demo(commands::demo::Arguments),
     /// Run a program, and record what it and its children do on their devices
     Record(commands::record::Arguments),
-    /// Say where the time went in a trace
+    /// Say where the time went in a trace, ours or another profiler's, and what to fix
     Report(commands::report::Arguments),
+    /// Say what changed between two runs, beyond noise
+    Diff(commands::diff::Arguments),
+    /// Convert a trace, or a part of it, for Perfetto, Chrome, DuckDB or a spreadsheet
+    Export(commands::export::Arguments),
     /// Turn the raw files of a killed or self-made recording into Parquet tables
     Finish(commands::finish::Arguments),
 }
@@ -48,6 +58,8 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Demo(arguments) => arguments.run(),
         Command::Record(arguments) => arguments.run(),
         Command::Report(arguments) => arguments.run(),
+        Command::Diff(arguments) => arguments.run(),
+        Command::Export(arguments) => arguments.run(),
         Command::Finish(arguments) => arguments.run(),
     };
     outcome.unwrap_or_else(|error| {

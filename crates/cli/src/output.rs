@@ -1,13 +1,13 @@
 //! Results to stdout, and everything else to stderr.
 
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
 
 use anstream::stream::RawStream;
 use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
 use devprof_render::Style;
 use devprof_text::printable;
+pub(crate) use devprof_text::quoted;
 
 /// One line for the user. If stderr is closed there is nobody to tell.
 pub(crate) fn say(message: &str) {
@@ -61,11 +61,4 @@ pub(crate) fn style_for(stream: &impl RawStream, top: usize) -> Style {
     let terminal = terminal_size::terminal_size().filter(|_| stream.is_terminal());
     let width = terminal.map_or(80, |(width, _)| usize::from(width.0).clamp(80, 160));
     Style { width, colour: AutoStream::choice(stream) != ColorChoice::Never, top, full_names: false }
-}
-
-/// A word as it would be typed into a shell.
-pub(crate) fn quoted(word: impl AsRef<Path>) -> String {
-    let word = word.as_ref().to_string_lossy();
-    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "=,+-./:@_".contains(c));
-    if is_plain { word.into() } else { shlex::try_quote(&word).map_or_else(|_| word.to_string(), Into::into) }
 }

@@ -24,6 +24,12 @@ pub const TABLES: [&str; 7] = ["processes", "devices", "tracks", "details", "spa
 /// When no launcher names the job, a rank joins only a run that is running or began this recently.
 const JOIN_WITHIN: Duration = Duration::from_secs(600);
 
+/// `run` must need no escaping.
+pub fn manifest(run: Option<&str>) -> String {
+    let run = run.map_or("null".into(), |run| format!("\"{run}\""));
+    format!("{{\"format\": \"{FORMAT}\", \"version\": {VERSION}, \"run\": {run}}}\n")
+}
+
 pub fn raw_part(trace: &Path, part: u32) -> PathBuf {
     trace.join(RAW).join(part.to_string())
 }
@@ -136,8 +142,7 @@ impl Claim {
     }
 
     fn manifest(&self) -> String {
-        let run = self.launcher.rank.map_or("null".into(), |_| format!("\"{}\"", self.launcher.run));
-        format!("{{\"format\": \"{FORMAT}\", \"version\": {VERSION}, \"run\": {run}}}\n")
+        manifest(self.launcher.rank.map(|_| self.launcher.run.as_str()))
     }
 
     fn write_manifest(&self, trace: &Path) -> io::Result<()> {
@@ -166,22 +171,27 @@ impl Claim {
         !taken && (self.launcher.named || recent || is_running(trace))
     }
 
-    /// Removes only what devprof wrote.
     fn replace(&self, trace: &Path) -> Result<(), Refusal> {
-        if is_running(trace) {
-            return Err(Refusal::InUse);
-        }
         if !self.force {
-            return Err(Refusal::OtherRun);
+            return Err(if is_running(trace) { Refusal::InUse } else { Refusal::OtherRun });
         }
-        for name in [PARTS, RAW].iter().chain(&TABLES) {
-            match fs::remove_dir_all(trace.join(name)) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
-                _ => {}
-            }
-        }
+        clear(trace)?;
         Ok(self.write_manifest(trace)?)
     }
+}
+
+/// Removes a trace's parts and nothing else, unless one is being recorded.
+pub fn clear(trace: &Path) -> Result<(), Refusal> {
+    if is_running(trace) {
+        return Err(Refusal::InUse);
+    }
+    for name in [PARTS, RAW].iter().chain(&TABLES) {
+        match fs::remove_dir_all(trace.join(name)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn raw_parts(trace: &Path) -> impl Iterator<Item = PathBuf> {

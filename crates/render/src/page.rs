@@ -40,6 +40,11 @@ impl Page {
         }
     }
 
+    pub(crate) fn title(&mut self, text: &str) {
+        self.gap();
+        self.paragraph(BOLD, "", text);
+    }
+
     /// Wraps `text`, which follows `lead` on its first line and is indented as far on the others.
     pub(crate) fn paragraph(&mut self, look: anstyle::Style, lead: &str, text: &str) {
         let indent = " ".repeat(lead.width());
@@ -68,7 +73,7 @@ impl Page {
 }
 
 /// Cuts out of the middle, since long names tend to differ at their ends.
-fn cut(text: &str, width: usize) -> String {
+pub(crate) fn cut(text: &str, width: usize) -> String {
     fn take(chars: impl Iterator<Item = char>, mut room: usize) -> Vec<char> {
         // Joiners may widen a neighbour, so each counts as a column.
         chars

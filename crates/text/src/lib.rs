@@ -3,5 +3,5 @@
 mod parse;
 mod print;
 
-pub use parse::{parse_duration, parse_size};
-pub use print::{bytes, count, counted, duration, is_hazard, printable, rate};
+pub use parse::{decoded, parse_duration, parse_percent, parse_size};
+pub use print::{bytes, count, counted, duration, flop_rate, is_hazard, printable, quoted, rate};

@@ -22,6 +22,27 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| format!("`{text}` is not a time; write it like 250ms, 1.5s or 2min"))
 }
 
+/// Reads a percentage such as `5` or `2.5%`.
+pub fn parse_percent(text: &str) -> Result<f64, String> {
+    let percent = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
+    percent
+        .filter(|percent| percent.is_finite() && *percent >= 0.0)
+        .ok_or_else(|| format!("`{text}` is not a percentage; write it like 5 or 2.5%"))
+}
+
+/// A small file's text, as any editor may have saved it: UTF-8 or UTF-16, with or without a byte-order mark.
+pub fn decoded(bytes: &[u8]) -> String {
+    let wide = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => wide(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => wide(u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into(),
+    };
+    text.trim_start_matches('\u{feff}').into()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -15,9 +15,13 @@ pub fn rate(bytes_per_s: f64) -> String {
     scaled(bytes_per_s, 1000.0, &["B/s", "kB/s", "MB/s", "GB/s", "TB/s"])
 }
 
+pub fn flop_rate(flops_per_s: f64) -> String {
+    scaled(flops_per_s, 1000.0, &["FLOP/s", "kFLOP/s", "MFLOP/s", "GFLOP/s", "TFLOP/s", "PFLOP/s"])
+}
+
 fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
     let mut unit = 0;
-    while value.abs() >= 999.5 && unit + 1 < units.len() {
+    while value.abs() >= step - 0.5 && unit + 1 < units.len() {
         value /= step;
         unit += 1;
     }
@@ -59,6 +63,13 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         if is_hazard(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
     }
     Cow::Owned(escaped)
+}
+
+/// A word as it would be typed into a shell.
+pub fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
+    let word = word.as_ref().to_string_lossy();
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "=,+-./:@_".contains(c));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 #[cfg(test)]

@@ -53,6 +53,11 @@ impl Folder {
         }
     }
 
+    /// Makes an existing, empty folder a trace, whose parts are then [stored](Part::store).
+    pub fn create(path: &Path) -> Result<(), Error> {
+        fs::write(path.join(MANIFEST), layout::manifest(None)).map_err(Error::writing(path))
+    }
+
     pub fn parts(&self) -> Result<Vec<Part>, Error> {
         // Raw first: a part that is finished meanwhile is then in one list at least.
         let mut numbers = [RAW, PARTS].map(|name| layout::numbered(&self.path.join(name))).concat();

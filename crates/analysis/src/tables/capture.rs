@@ -46,6 +46,9 @@ pub(crate) struct Captures {
     /// Each text, with the ranks or parts that it is true of.
     gaps: Vec<(String, Vec<Option<u32>>)>,
     notes: Vec<(String, Vec<Option<u32>>)>,
+    /// Whether the options leave any event, and any device.
+    selected: bool,
+    has_device: bool,
     estimated: u64,
     /// Work that starts before its launch by more than the clock's uncertainty, and the worst case.
     early: u64,
@@ -63,7 +66,9 @@ impl Captures {
             |texts: &[String]| texts.iter().map(|text| (text.clone(), vec![rank.flatten()])).collect();
         let mut captures = Self {
             row: CaptureRow {
-                events: (spans.len() + trace.memory.len() + trace.counters.len()) as u64,
+                events: (spans.len()
+                    + trace.memory.iter().filter(|event| event.bytes != 0).count()
+                    + trace.counters.len()) as u64,
                 dropped: capture.dropped,
                 repaired: capture.repaired,
                 discarded: capture.discarded,
@@ -79,6 +84,18 @@ impl Captures {
             notes: of_rank(&capture.warnings),
             ..Self::default()
         };
+        captures.selected = !view.options.selects()
+            || (0..trace.tracks.len()).flat_map(|track| view.rows(track)).any(|row| view.counts(row));
+        captures.has_device =
+            view.options.devices.is_empty() || view.queues().any(|(device, _)| view.has_device(device));
+        let unusable = trace.counters.iter().filter(|sample| !sample.value.is_finite()).count() as u64;
+        if unusable > 0 {
+            let note = format!(
+                "{} not a finite number, and left out",
+                counted(unusable, "counter sample is", "counter samples are")
+            );
+            captures.notes.push((note, vec![rank.flatten()]));
+        }
         for (device, rows) in view.queues() {
             let allowed = trace.devices[device as usize].clock_uncertainty_ns.unwrap_or(0);
             for row in rows.filter(|&row| view.is_timed_work(row) && view.counts(row)) {
@@ -106,6 +123,8 @@ impl Captures {
         add(&mut self.parts, other.parts);
         add(&mut self.estimated, other.estimated);
         add(&mut self.early, other.early);
+        (self.selected, self.has_device) =
+            (self.selected | other.selected, self.has_device | other.has_device);
         row.duration_ns = row.duration_ns.max(other.row.duration_ns);
         row.command = row.command.take().or(other.row.command);
         self.earliest_ns = self.earliest_ns.max(other.earliest_ns);
@@ -138,12 +157,15 @@ impl Captures {
         row.complete = row.warnings.is_empty() && row.discarded == 0 && row.untimed == 0;
 
         row.warnings.extend(self.notes.into_iter().map(worded));
+        if !self.selected || !self.has_device {
+            row.warnings.push("nothing matches the selection; check it against a report without one".into());
+        }
         if self.early > 0 {
             row.warnings.push(format!(
-                "the host's and the device's clocks disagree: {} up to {} before being launched; lengths \
-                 hold, but launch latencies do not",
-                counted(self.early, "kernel or copy starts", "kernels or copies start"),
+                "the host's and the device's clocks disagree by at least {}: {} before being launched; \
+                 lengths hold, but launch latencies and idle causes may not",
                 duration(self.earliest_ns as f64),
+                counted(self.early, "kernel or copy starts", "kernels or copies start"),
             ));
         }
         if self.estimated > 0 {
@@ -174,5 +196,9 @@ pub(crate) fn unfinished(view: &View) -> Vec<UnfinishedRow> {
             open_ns: track.device.is_none().then_some(spans.duration[row]),
         }
     };
-    all.filter(|&row| spans.unfinished[row] && spans.start[row] < view.window.end).map(describe).collect()
+    all.filter(|&row| {
+        spans.unfinished[row] && spans.start[row] < view.window(trace.track_of(row).process).end
+    })
+    .map(describe)
+    .collect()
 }

@@ -9,7 +9,7 @@ use super::{add_known, share};
 use crate::view::View;
 
 /// A copy of up to this many bytes is one number, whose cost is all latency.
-const SCALAR_BYTES: u64 = 8;
+pub(crate) const SCALAR_BYTES: u64 = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct CopyRow {

@@ -48,7 +48,9 @@ impl Counters {
         let mut totals = FxHashMap::<_, Total>::default();
         for sample in &view.trace.counters {
             let value = sample.value;
-            if value.is_finite() && view.window.contains(&sample.time_ns) && view.has_process(sample.process)
+            if value.is_finite()
+                && view.window(sample.process).contains(&sample.time_ns)
+                && view.has_process(sample.process)
             {
                 let one =
                     Total { count: 1, sum: value, min: value, max: value, last: (sample.time_ns, value) };

@@ -20,7 +20,7 @@ pub(super) struct Key {
 pub(super) struct Group {
     /// The spans' own lengths.
     pub(super) own: Distribution,
-    /// For each host span, the device time launched inside it.
+    /// For each host span that launched any, the device time launched inside it.
     pub(super) launched: Distribution,
     /// The same in all, where a span inside another of its group adds nothing.
     pub(super) device_ns: i64,
@@ -30,6 +30,8 @@ pub(super) struct Group {
     pub(super) scheduled: u64,
     pub(super) flops: Option<u64>,
     pub(super) bytes: Option<u64>,
+    /// Runs whose FLOPs are unknown, and whose bytes are.
+    pub(super) uncounted: [u64; 2],
     pub(super) unfinished: u64,
     pub(super) waits: u64,
     pub(super) graph: bool,
@@ -50,6 +52,7 @@ impl Group {
         self.scheduled += other.scheduled;
         add_known(&mut self.flops, other.flops);
         add_known(&mut self.bytes, other.bytes);
+        self.uncounted = [0, 1].map(|figure| self.uncounted[figure] + other.uncounted[figure]);
         self.unfinished += other.unfinished;
         self.waits += other.waits;
         self.graph |= other.graph;
@@ -59,12 +62,15 @@ impl Group {
 }
 
 #[derive(Default)]
-pub(crate) struct Groups(pub(super) FxHashMap<Key, Group>);
+pub(crate) struct Groups(pub(super) FxHashMap<Key, Box<Group>>);
 
 /// The groups of one trace while its rows are being added.
 pub(super) struct Collector<'a> {
+    view: &'a View<'a>,
     trace: &'a Trace,
-    pub(super) groups: Vec<Group>,
+    /// Boxed, since a trace may have a million names and each group is moved several times.
+    #[allow(clippy::vec_box)]
+    pub(super) groups: Vec<Box<Group>>,
     index: FxHashMap<(Kind, NameId, Option<NameId>), u32>,
     /// For each of the trace's details; empty unless shapes are told apart.
     shape_of: Vec<Option<NameId>>,
@@ -72,11 +78,11 @@ pub(super) struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    fn new(view: &View<'a>) -> Self {
+    fn new(view: &'a View<'a>) -> Self {
         let (trace, mut shapes) = (view.trace, Names::default());
         let details = if view.options.by_shape { &trace.details[..] } else { &[] };
         let shape_of = details.iter().map(|details| Some(shapes.intern(&shape(trace, details)?))).collect();
-        Self { trace, groups: Vec::new(), index: FxHashMap::default(), shape_of, shapes }
+        Self { view, trace, groups: Vec::new(), index: FxHashMap::default(), shape_of, shapes }
     }
 
     /// Counts a row with its own length, and returns its group.
@@ -89,7 +95,7 @@ impl<'a> Collector<'a> {
         let index = *self.index.entry((kind, spans.name[row], shape)).or_insert_with(|| {
             let source =
                 details.file.zip(details.line).map(|(file, line)| (self.trace.names[file].into(), line));
-            self.groups.push(Group { source, ..Group::default() });
+            self.groups.push(Box::new(Group { source, ..Group::default() }));
             self.groups.len() as u32 - 1
         }) as usize;
         let group = &mut self.groups[index];
@@ -97,8 +103,14 @@ impl<'a> Collector<'a> {
         group.unfinished += u64::from(spans.unfinished[row]);
         group.waits += u64::from(spans.kind[row] == Kind::Wait);
         group.graph |= details.graph;
-        add_known(&mut group.flops, details.flops);
-        add_known(&mut group.bytes, details.bytes);
+        let work = self.view.work_of(row).and_then(Result::ok);
+        let (flops, bytes) = work.map_or((None, details.bytes.filter(|_| kind == Kind::Fallback)), |work| {
+            (work.flops, work.bytes)
+        });
+        add_known(&mut group.flops, flops);
+        add_known(&mut group.bytes, bytes);
+        group.uncounted[0] += u64::from(flops.is_none());
+        group.uncounted[1] += u64::from(bytes.is_none());
         index
     }
 
@@ -117,7 +129,7 @@ impl<'a> Collector<'a> {
 }
 
 /// An op's input tensors, or else a kernel's work sizes.
-fn shape(trace: &Trace, details: &Details) -> Option<String> {
+pub(super) fn shape(trace: &Trace, details: &Details) -> Option<String> {
     let joined = |sizes: &[u64], by| sizes.iter().map(u64::to_string).collect::<Vec<_>>().join(by);
     let tensors = |role| -> Vec<_> {
         let of_role = details.tensors.iter().filter(|tensor| tensor.role == role);
@@ -158,7 +170,7 @@ impl Groups {
         }
         for (key, group) in other.0 {
             match self.0.entry(key) {
-                Entry::Occupied(mut ours) => ours.get_mut().merge(group),
+                Entry::Occupied(mut ours) => ours.get_mut().merge(*group),
                 Entry::Vacant(place) => drop(place.insert(group)),
             }
         }

@@ -21,11 +21,12 @@ pub struct MemoryRow {
 
 pub(crate) fn memory(view: &View) -> Vec<MemoryRow> {
     let mut rows: Vec<Option<MemoryRow>> = vec![None; view.trace.devices.len()];
-    for event in view.trace.memory.iter().filter(|event| event.time_ns < view.window.end) {
-        if !view.has_device(event.device) {
+    for event in &view.trace.memory {
+        let window = view.window(view.trace.devices[event.device as usize].process);
+        if event.time_ns >= window.end || !view.has_device(event.device) {
             continue;
         }
-        let at = view.relative(event.time_ns.max(view.window.start));
+        let at = view.relative(event.time_ns.max(window.start));
         let row = rows[event.device as usize].get_or_insert_with(|| {
             let device = &view.trace.devices[event.device as usize];
             // What was in use before the first event counts too.
@@ -40,7 +41,7 @@ pub(crate) fn memory(view: &View) -> Vec<MemoryRow> {
                 ..MemoryRow::default()
             }
         });
-        let is_earlier = event.time_ns < view.window.start;
+        let is_earlier = event.time_ns < window.start;
         if is_earlier || event.live_bytes > row.peak_bytes {
             (row.peak_bytes, row.peak_at_ns) = (event.live_bytes, at);
         }

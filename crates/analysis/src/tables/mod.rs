@@ -1,6 +1,7 @@
 //! One file for each table of the report: its rows, and how they are worked out.
 
 mod capture;
+mod collectives;
 mod copies;
 mod counters;
 mod devices;
@@ -9,27 +10,38 @@ mod latency;
 mod memory;
 mod named;
 mod nesting;
+mod ranks;
+mod rates;
+mod sources;
 mod steps;
 
 pub use capture::{CaptureRow, UnfinishedRow};
 pub(crate) use capture::{Captures, unfinished};
-pub(crate) use copies::Copies;
+pub use collectives::CollectiveRow;
+pub(crate) use collectives::Collectives;
 pub use copies::CopyRow;
+pub(crate) use copies::{Copies, SCALAR_BYTES};
 pub use counters::CounterRow;
 pub(crate) use counters::Counters;
-pub use devices::DeviceRow;
-pub(crate) use devices::devices;
+pub(crate) use devices::device;
+pub use devices::{DeviceRow, QueueRow};
 pub(crate) use groups::Groups;
 pub(crate) use latency::Latencies;
 pub use latency::{LaunchLatency, Sampled};
 pub use memory::MemoryRow;
 pub(crate) use memory::memory;
 pub use named::{CallRow, FallbackRow, InstantRow, KernelRow, ScopeRow};
-pub use steps::StepRow;
-pub(crate) use steps::{step_time, steps};
+pub use ranks::RankRow;
+pub(crate) use ranks::{Member, align};
+pub use rates::RateRow;
+pub(crate) use rates::Rates;
+pub use sources::SourceRow;
+pub(crate) use sources::Sources;
+pub use steps::{StepOnDevice, StepRow};
+pub(crate) use steps::{step_time, steps, windows as step_windows};
 
 /// `part / whole`, if there is a whole.
-fn share(part: i64, whole: i64) -> Option<f64> {
+pub(crate) fn share(part: i64, whole: i64) -> Option<f64> {
     (whole > 0).then(|| part as f64 / whole as f64)
 }
 

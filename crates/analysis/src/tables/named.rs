@@ -3,11 +3,13 @@
 use std::cmp::Reverse;
 
 use devprof_trace::{Kind, Measured};
+use rayon::prelude::*;
 use serde::Serialize;
 
 use super::groups::{Group, Groups, Key};
-use super::share;
-use crate::distribution::{Spread, mean};
+use super::{Sampled, share};
+use crate::distribution::{Distribution, Spread, mean};
+use crate::intervals::sum;
 use crate::{Options, Sort};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -20,6 +22,8 @@ pub struct KernelRow {
     pub share: Option<f64>,
     #[serde(flatten)]
     pub spread: Spread,
+    /// Its time on the critical path. It is not split by shape.
+    pub critical_ns: Option<i64>,
     /// From being queued to starting.
     pub mean_scheduling_ns: Option<i64>,
     pub measured: &'static str,
@@ -40,7 +44,8 @@ pub struct ScopeRow {
     pub self_device_ns: i64,
     /// For one run.
     pub host: Spread,
-    pub device: Spread,
+    /// For one of the runs that launched work whose time is known.
+    pub device: Option<Sampled>,
     pub mean_scheduling_ns: Option<i64>,
     pub graph: bool,
     pub flops: Option<u64>,
@@ -98,46 +103,36 @@ pub(super) fn is_wanted(options: &Options, name: &str) -> bool {
     }
 }
 
-struct Finished {
-    key: Key,
-    group: Group,
-    own: Spread,
-    launched: Spread,
-}
-
-impl Finished {
-    fn figures(&self, sort: Sort) -> [i64; 2] {
-        // A fallback's cost is its time on the CPU, whatever it copies.
-        let device = |ns| if self.key.kind == Kind::Fallback { 0 } else { ns };
-        match sort {
-            Sort::Total => [device(self.group.device_ns), self.group.own.total],
-            Sort::Host => [self.group.own.total, 0],
-            Sort::Mean => [device(self.launched.mean_ns), self.own.mean_ns],
-            Sort::Max => [device(self.launched.max_ns), self.own.max_ns],
-            Sort::Count => [self.group.own.count as i64, self.group.own.total],
-            Sort::Name => [0, 0],
-        }
+/// The figures that a row is sorted by.
+fn figures(key: &Key, group: &Group, sort: Sort) -> [i64; 2] {
+    // A fallback's cost is its time on the CPU, whatever it copies.
+    let device = |ns| if key.kind == Kind::Fallback { 0 } else { ns };
+    let average = |times: &Distribution| mean(times.total, times.count).unwrap_or(0);
+    match sort {
+        Sort::Total => [device(group.device_ns), group.own.total],
+        Sort::Host => [group.own.total, 0],
+        Sort::Mean => [device(average(&group.launched)), average(&group.own)],
+        Sort::Max => [device(group.launched.max), group.own.max],
+        Sort::Count => [group.own.count as i64, group.own.total],
+        Sort::Name => [0, 0],
     }
 }
 
 impl Groups {
     pub(crate) fn into_rows(self, options: &Options) -> Tables {
-        let finish = |(key, mut group): (Key, Group)| {
-            let (own, launched) =
-                (group.own.spread().unwrap_or_default(), group.launched.spread().unwrap_or_default());
-            Box::new(Finished { key, group, own, launched })
-        };
-        let mut all: Vec<_> = self.0.into_iter().map(finish).collect();
-        all.sort_unstable_by(|a, b| {
-            let by_name = || (&a.key.name, &a.key.shape).cmp(&(&b.key.name, &b.key.shape));
-            Reverse(a.figures(options.sort)).cmp(&Reverse(b.figures(options.sort))).then_with(by_name)
-        });
-        let kernels = all.iter().filter(|row| row.key.kind == Kind::Kernel);
-        let kernels_ns = kernels.map(|row| row.group.own.total).fold(0, i64::saturating_add);
+        let mut all: Vec<_> = self
+            .0
+            .into_iter()
+            .map(|(key, group)| (Reverse(figures(&key, &group, options.sort)), key, group))
+            .collect();
+        all.par_sort_unstable_by(|a, b| (a.0, &a.1.name, &a.1.shape).cmp(&(b.0, &b.1.name, &b.1.shape)));
+        let kernels_ns =
+            sum(all.iter().filter(|(_, key, _)| key.kind == Kind::Kernel).map(|(.., group)| group.own.total));
 
         let mut tables = Tables::default();
-        for row in all {
-            let Finished { key: Key { kind, name, shape }, group, own: spread, launched } = *row;
+        for (_, Key { kind, name, shape }, group) in all {
+            let mut group = *group;
+            let spread = group.own.spread().unwrap_or_default();
             let Group { unfinished, graph, flops, bytes, .. } = group;
             let (count, total_ns) = (group.own.count, group.own.total);
             let mean_scheduling_ns = mean(group.scheduling_ns, group.scheduled);
@@ -148,6 +143,7 @@ impl Groups {
                     count,
                     total_ns,
                     share: share(total_ns, kernels_ns),
+                    critical_ns: None,
                     spread,
                     mean_scheduling_ns,
                     measured: group.measured.unwrap_or(Measured::Device).name(),
@@ -165,11 +161,11 @@ impl Groups {
                         self_host_ns: group.self_host_ns,
                         self_device_ns: group.self_device_ns,
                         host: spread,
-                        device: launched,
+                        device: Sampled::of(group.launched),
                         mean_scheduling_ns,
                         graph,
-                        flops,
-                        bytes,
+                        flops: flops.filter(|_| group.uncounted[0] == 0),
+                        bytes: bytes.filter(|_| group.uncounted[1] == 0),
                         unfinished,
                         file,
                         line,

@@ -18,6 +18,7 @@ struct Totals {
     device_ns: i64,
     scheduling_ns: i64,
     scheduled: u64,
+    works: u64,
     copied_bytes: u64,
     sized_copies: u64,
 }
@@ -102,6 +103,7 @@ impl Thread<'_, '_> {
                 self.totals.scheduling_ns =
                     self.totals.scheduling_ns.wrapping_add(spans.scheduling[work].max(0));
                 self.totals.scheduled += u64::from(spans.scheduling[work] >= 0);
+                self.totals.works += 1;
                 self.count_copy(work);
             }
         }
@@ -158,7 +160,9 @@ impl Thread<'_, '_> {
     #[inline]
     fn close(&mut self, Open { group: index, row, before, .. }: Open) {
         let (group, now, trace) = (&mut self.collector.groups[index], self.totals, self.view.trace);
-        group.launched.add(now.device_ns.wrapping_sub(before.device_ns));
+        if now.works > before.works {
+            group.launched.add(now.device_ns.wrapping_sub(before.device_ns));
+        }
         if trace.spans.kind[row] == Kind::Fallback && trace.details_of(row).bytes.is_none() {
             let copied = now.copied_bytes.wrapping_sub(before.copied_bytes);
             add_known(&mut group.bytes, (now.sized_copies > before.sized_copies).then_some(copied));

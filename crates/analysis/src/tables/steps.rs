@@ -1,41 +1,85 @@
-//! Steps: of training, of decoding, or frames.
+//! Each step's time, on the host and on each device.
 
-use devprof_trace::Kind;
+use std::ops::Range;
+
 use serde::Serialize;
 
 use super::Sampled;
 use crate::distribution::Distribution;
+use crate::intervals::length;
+use crate::steps::{Step, at};
+use crate::timeline::{Breakdown, Timeline};
 use crate::view::{Owner, View};
 
-/// The stretch between two of a process's step marks.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct StepRow {
     pub number: u64,
     #[serde(flatten)]
     pub owner: Owner,
     pub start_ns: i64,
+    /// On the host.
     pub duration_ns: i64,
+    pub devices: Vec<StepOnDevice>,
 }
 
-pub(crate) fn steps(view: &View) -> Vec<StepRow> {
-    let spans = &view.trace.spans;
-    let mut marks = vec![Vec::new(); view.trace.processes.len()];
-    for (process, rows) in view.threads() {
-        marks[process as usize]
-            .extend(rows.filter(|&row| spans.kind[row] == Kind::Step).map(|row| spans.start[row]));
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct StepOnDevice {
+    pub id: u32,
+    pub start_ns: i64,
+    #[serde(flatten)]
+    pub time: Breakdown,
+}
+
+/// A device runs behind its host. For it a step lasts until the work launched in the step is done, and
+/// begins once the work launched earlier is.
+pub(crate) fn windows(timeline: &Timeline) -> Vec<Range<i64>> {
+    let (spans, all) = (&timeline.view.trace.spans, &timeline.view.steps[timeline.device.process as usize]);
+    let Some(first) = all.first() else { return Vec::new() };
+    let (mut ends, mut free_from) = (all.iter().map(|step| step.stretch.end).collect::<Vec<_>>(), i64::MIN);
+    for row in timeline.work.iter().map(|&row| row as usize) {
+        let launched = spans.start[spans.launch_of(row).unwrap_or(row)];
+        let end = if launched < first.stretch.start {
+            Some(&mut free_from)
+        } else {
+            at(all, launched).map(|index| &mut ends[index])
+        };
+        end.into_iter().for_each(|end| *end = spans.end(row).max(*end));
     }
-    let mut steps = Vec::new();
-    for (process, mut marks) in marks.into_iter().enumerate() {
-        marks.sort_unstable();
-        let inside = marks.windows(2).zip(0..).filter(|(pair, _)| view.window.contains(&pair[0]));
-        steps.extend(inside.map(|(pair, number)| StepRow {
-            number,
-            owner: view.owner(process as u32),
-            start_ns: view.relative(pair[0]),
-            duration_ns: pair[1].saturating_sub(pair[0]),
-        }));
+    let window = |(step, end): (&Step, i64)| {
+        let start = step.stretch.start.max(free_from);
+        free_from = end.max(start);
+        start..free_from
+    };
+    all.iter().zip(ends).map(window).collect()
+}
+
+pub(crate) fn steps(view: &View, timelines: &[Timeline]) -> Vec<StepRow> {
+    let mut rows = Vec::new();
+    for (all, process) in view.steps.iter().zip(0..) {
+        let own: Vec<_> = timelines
+            .iter()
+            .filter(|timeline| timeline.device.process == process)
+            .map(|timeline| (timeline, windows(timeline)))
+            .collect();
+        for (index, step) in
+            all.iter().enumerate().filter(|(_, step)| view.window(process).contains(&step.stretch.start))
+        {
+            let on_device = |(timeline, windows): &(&Timeline, Vec<Range<i64>>)| StepOnDevice {
+                id: timeline.device.index,
+                start_ns: view.relative(windows[index].start),
+                time: timeline.breakdown(&windows[index]),
+            };
+            let (start_ns, duration_ns) = (view.relative(step.stretch.start), length(&step.stretch));
+            rows.push(StepRow {
+                number: step.number,
+                owner: view.owner(process),
+                start_ns,
+                duration_ns,
+                devices: own.iter().map(on_device).collect(),
+            });
+        }
     }
-    steps
+    rows
 }
 
 pub(crate) fn step_time(steps: &[StepRow]) -> Option<Sampled> {

@@ -32,9 +32,8 @@ impl Arguments {
         let trace = recording.path().to_owned();
         recording.stop();
 
-        let parts = input::parts(std::slice::from_ref(&trace))?;
-        parts.iter().try_for_each(|part| part.finish())?;
-        let report = input::report(&parts, &Options::default())?;
+        super::finish::finish(&trace)?;
+        let report = input::report(std::slice::from_ref(&trace), &Options::default())?;
         output::text(&devprof_render::report(&report, &[], output::style_for(&std::io::stdout(), 15)))?;
         let shown = quoted(crate::recording::shown(&trace));
         output::say(&format!("saved; try `devprof report {shown} --by-shape`"));

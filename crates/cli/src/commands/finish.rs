@@ -1,9 +1,8 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-
-use crate::input;
+use devprof_trace::Folder;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -14,7 +13,11 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(crate) fn run(self) -> Result<ExitCode> {
-        input::parts(&self.traces)?.iter().try_for_each(|part| part.finish())?;
+        self.traces.iter().try_for_each(|trace| finish(trace))?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+pub(super) fn finish(trace: &Path) -> Result<()> {
+    Ok(Folder::open(trace)?.parts()?.iter().try_for_each(|part| part.finish())?)
 }

@@ -40,7 +40,7 @@ pub(crate) fn conclude(session: Session, unseen: &Unseen, quiet: bool) -> Result
     );
     if let Some(report) = report {
         let style = output::style_for(&std::io::stderr(), SUMMARY_ROWS);
-        output::to_stderr(&format!("\n{}\n", devprof_render::report(&report, &[], style)));
+        output::to_stderr(&format!("\n{}\n", devprof_render::summary(&report, style)));
         output::say(&format!("for more, run `devprof report {path}`"));
     }
     stored.with_context(|| {

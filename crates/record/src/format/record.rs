@@ -60,12 +60,15 @@ numbered! {
         /// A device command that neither computes nor moves data.
         Command = 7,
         Instant = 8,
+        /// A mark between two steps, or with a length a whole step.
         Step = 9,
+        /// A function on the program's own stack.
+        Frame = 10,
     }
 }
 
 impl Kind {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Range,
         Self::Op,
         Self::Call,
@@ -76,6 +79,7 @@ impl Kind {
         Self::Command,
         Self::Instant,
         Self::Step,
+        Self::Frame,
     ];
 
     pub fn name(self) -> &'static str {
@@ -90,6 +94,7 @@ impl Kind {
             Self::Command => "command",
             Self::Instant => "instant",
             Self::Step => "step",
+            Self::Frame => "frame",
         }
     }
 }

@@ -12,10 +12,10 @@ pub(super) fn devices(page: &mut Page, report: &Report) {
     page.table(["Devices", "span", "busy", "idle", "busy %", "clock"], &report.devices, |row| {
         [
             owners.device(&row.owner, row.id, row.name.as_deref()),
-            time(row.span_ns),
-            time(row.busy_ns),
-            time(row.idle_ns),
-            or_dash(row.busy_share, percent),
+            time(row.time.span_ns),
+            time(row.time.busy_ns),
+            time(row.time.idle_ns),
+            or_dash(row.time.busy_share, percent),
             or_dash(row.clock_uncertainty_ns, |ns| format!("±{}", time(ns))),
         ]
     });

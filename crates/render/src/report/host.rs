@@ -7,19 +7,6 @@ use super::label;
 use crate::cell::{number, or_dash, time};
 use crate::page::Page;
 
-pub(super) fn steps(page: &mut Page, report: &Report) {
-    page.table(
-        ["Steps", "count", "mean", "min", "p50", "p99", "max"],
-        report.step_time.as_slice(),
-        |steps| {
-            let spread = steps.spread;
-            let [mean, min, p50, p99, max] =
-                [spread.mean_ns, spread.min_ns, spread.p50_ns, spread.p99_ns, spread.max_ns].map(time);
-            ["time of a step".into(), count(steps.count), mean, min, p50, p99, max]
-        },
-    );
-}
-
 pub(super) fn ops(page: &mut Page, report: &Report) {
     // With no device time at all, the figures for one run are the host's.
     if report.ops.iter().all(|row| row.device_ns == 0) {
@@ -46,9 +33,12 @@ pub(super) fn ops(page: &mut Page, report: &Report) {
         ["Ops (device time)", "runs", "sched.", "mean", "p50", "p99", "total", "on host"],
         &report.ops,
         |row| {
-            let times =
-                [row.device.mean_ns, row.device.p50_ns, row.device.p99_ns, row.device_ns, row.host_ns];
-            let [mean, p50, p99, total, host] = times.map(time);
+            let times = row
+                .device
+                .as_ref()
+                .map(|times| [times.spread.mean_ns, times.spread.p50_ns, times.spread.p99_ns]);
+            let [mean, p50, p99] = [0, 1, 2].map(|column| or_dash(times, |times| time(times[column])));
+            let [total, host] = [row.device_ns, row.host_ns].map(time);
             let name = label(&row.name, row.shape.as_deref(), row.graph);
             [name, count(row.count), or_dash(row.mean_scheduling_ns, time), mean, p50, p99, total, host]
         },
@@ -68,6 +58,13 @@ pub(super) fn ranges(page: &mut Page, report: &Report) {
             [row.host.mean_ns, row.host.p99_ns, row.self_host_ns, row.host_ns].map(time);
         let device = or_dash((!report.devices.is_empty()).then_some(row.device_ns), time);
         [row.name.clone(), count(row.count), mean, p99, own, host, device]
+    });
+}
+
+pub(super) fn sources(page: &mut Page, report: &Report) {
+    page.table(["Source lines", "launches", "device time"], &report.sources, |row| {
+        let name = format!("{}:{} {}", row.file, row.line, row.function.as_deref().unwrap_or_default());
+        [name.trim_end().into(), count(row.count), time(row.device_ns)]
     });
 }
 

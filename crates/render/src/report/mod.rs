@@ -2,7 +2,11 @@
 
 mod capture;
 mod device;
+mod findings;
 mod host;
+mod ranks;
+mod rates;
+mod time;
 
 use devprof_analysis::Report;
 
@@ -19,13 +23,23 @@ impl Section {
     /// In the order of the page.
     pub const ALL: &[Self] = &[
         Self { name: "unfinished", print: capture::unfinished },
+        Self { name: "findings", print: findings::findings },
         Self { name: "devices", print: device::devices },
-        Self { name: "steps", print: host::steps },
+        Self { name: "breakdown", print: time::breakdown },
+        Self { name: "idle", print: time::idle },
+        Self { name: "critical-path", print: time::critical_path },
+        Self { name: "queues", print: time::queues },
+        Self { name: "steps", print: time::steps },
+        Self { name: "each-step", print: time::each_step },
         Self { name: "kernels", print: device::kernels },
         Self { name: "ops", print: host::ops },
+        Self { name: "rates", print: rates::rates },
         Self { name: "copies", print: device::copies },
+        Self { name: "collectives", print: ranks::collectives },
+        Self { name: "ranks", print: ranks::ranks },
         Self { name: "fallbacks", print: host::fallbacks },
         Self { name: "ranges", print: host::ranges },
+        Self { name: "sources", print: host::sources },
         Self { name: "calls", print: host::calls },
         Self { name: "latency", print: device::latency },
         Self { name: "memory", print: device::memory },
@@ -44,6 +58,13 @@ pub fn report(report: &Report, only: &[String], style: Style) -> String {
         (section.print)(&mut page, report);
     }
     page.finish()
+}
+
+/// The shorter report that ends a recording.
+pub fn summary(whole: &Report, style: Style) -> String {
+    const LEFT_OUT: [&str; 6] = ["breakdown", "critical-path", "queues", "each-step", "rates", "sources"];
+    let names = Section::ALL.iter().map(|section| section.name).filter(|name| !LEFT_OUT.contains(name));
+    report(whole, &names.map(str::to_owned).collect::<Vec<_>>(), style)
 }
 
 /// A name with whatever sets its row apart.

@@ -140,6 +140,7 @@ impl Builder {
                         device,
                         dtype,
                         shape: shape.to_vec().into(),
+                        strides: None,
                         buffer,
                     });
                 }

@@ -4,7 +4,7 @@ mod details;
 mod names;
 mod spans;
 
-pub use details::{Details, DetailsId, Tensor};
+pub use details::{Details, DetailsId, Tensor, element_bytes, is_library, plain_dtype};
 pub use names::{NameId, Names};
 use serde::{Deserialize, Serialize};
 pub(crate) use spans::reserve;

@@ -17,6 +17,7 @@ struct StoredTensor {
     device: Option<String>,
     dtype: String,
     shape: Box<[u64]>,
+    strides: Option<Box<[i64]>>,
     buffer: Option<u64>,
 }
 
@@ -33,6 +34,7 @@ pub(super) fn table(trace: &Trace, part: u32) -> Table<'_> {
         device: tensor.device.map(name),
         dtype: name(tensor.dtype),
         shape: tensor.shape.clone(),
+        strides: tensor.strides.clone(),
         buffer: tensor.buffer,
     };
     let attribute =
@@ -45,6 +47,14 @@ pub(super) fn table(trace: &Trace, part: u32) -> Table<'_> {
         .column("direction", |row| rows[row].direction.map(|direction| Word(direction.name())))
         .column("blocking", |row| rows[row].blocking)
         .column("path", |row| rows[row].route.map(|route| Word(route.name())))
+        .column("pageable", |row| rows[row].pageable)
+        .column("collective", move |row| rows[row].collective.map(name))
+        .column("group_name", move |row| rows[row].group.map(name))
+        .column("group_size", |row| rows[row].group_size)
+        .column("arguments", move |row| {
+            let arguments: Vec<_> = rows[row].arguments.iter().copied().map(name).collect();
+            (!arguments.is_empty()).then(|| json(&arguments))?
+        })
         .column("threads", |row| json(&rows[row].threads?))
         .column("block", |row| json(&rows[row].block?))
         .column("file", move |row| rows[row].file.map(name))
@@ -95,6 +105,11 @@ pub(super) fn read(table: &Reader, names: &mut Names) -> Result<Vec<Details>, Er
             direction: optional(table, "direction", |text| named(&Direction::ALL, Direction::name, text)),
             blocking: table.column("blocking"),
             route: optional(table, "path", |text| named(&Route::ALL, Route::name, text)),
+            pageable: table.column("pageable"),
+            collective: optional(table, "collective", |text| intern(names, text)),
+            group: optional(table, "group_name", |text| intern(names, text)),
+            group_size: table.column("group_size"),
+            arguments: lists::<Vec<String>, _>(table, "arguments", |text| names.intern(&text)),
             threads: optional(table, "threads", parse),
             block: optional(table, "block", parse),
             file: optional(table, "file", |text| intern(names, text)),
@@ -104,6 +119,7 @@ pub(super) fn read(table: &Reader, names: &mut Names) -> Result<Vec<Details>, Er
                 device: tensor.device.map(|device| names.intern(&device)),
                 dtype: names.intern(&tensor.dtype),
                 shape: tensor.shape,
+                strides: tensor.strides,
                 buffer: tensor.buffer,
             }),
             attributes: lists::<Attributes, _>(table, "attributes", |(key, value)| (

@@ -91,7 +91,5 @@ pub(crate) fn read(folder: &Path, part: u32) -> Result<Trace, Error> {
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     let bytes = fs::read(path).map_err(Error::reading(path))?;
-    // An editor on Windows may have added a byte-order mark.
-    serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes))
-        .map_err(|cause| Error::damaged(path, cause))
+    serde_json::from_str(&devprof_text::decoded(&bytes)).map_err(|cause| Error::damaged(path, cause))
 }

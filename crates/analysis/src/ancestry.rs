@@ -1,0 +1,63 @@
+//! Which host spans a call is inside.
+
+use devprof_trace::{Kind, NO_SPAN, is_library};
+
+use crate::view::View;
+
+/// No walk goes further, so that a million open spans take linear time.
+const MAX_DEPTH: usize = 512;
+
+pub(crate) struct Ancestry<'a> {
+    view: &'a View<'a>,
+    /// For each row of a thread, the latest span that was open when it began.
+    parents: Vec<u32>,
+    /// For each of the trace's details: whether it has a place in the source, and whether that is the user's.
+    places: Vec<Option<bool>>,
+}
+
+impl<'a> Ancestry<'a> {
+    pub(crate) fn new(view: &'a View<'a>) -> Self {
+        let (trace, spans) = (view.trace, &view.trace.spans);
+        let is_needed = view.queues().next().is_some() || spans.kind.contains(&Kind::Op);
+        let mut parents = vec![NO_SPAN; if is_needed { spans.len() } else { 0 }];
+        for (_, rows) in view.threads().filter(|_| is_needed) {
+            let mut open: Vec<(i64, u32)> = Vec::new();
+            for row in rows {
+                let is_scope =
+                    matches!(spans.kind[row], Kind::Range | Kind::Op | Kind::Fallback | Kind::Frame);
+                // A coarse clock may put a short last call at the very end of the span that made it.
+                let from = spans.start[row].saturating_sub((spans.duration[row] == 0 && !is_scope).into());
+                while open.pop_if(|(end, _)| *end <= from).is_some() {}
+                parents[row] = open.last().map_or(NO_SPAN, |&(_, parent)| parent);
+                open.extend(is_scope.then(|| (spans.end(row), row as u32)));
+            }
+        }
+        let places = trace
+            .details
+            .iter()
+            .map(|details| details.file.map(|file| !is_library(&trace.names[file])))
+            .collect();
+        Self { view, parents, places }
+    }
+
+    /// The row itself, and then the spans around it from the innermost out.
+    #[inline]
+    pub(crate) fn of(&self, row: usize) -> impl Iterator<Item = usize> + Clone {
+        let spans = &self.view.trace.spans;
+        let parent = |&row: &usize| {
+            self.parents.get(row).filter(|&&parent| parent != NO_SPAN).map(|&parent| parent as usize)
+        };
+        std::iter::successors(Some(row), parent)
+            .take(MAX_DEPTH)
+            .filter(move |&outer| spans.end(outer) >= spans.start[row])
+    }
+
+    /// The innermost span around a row that has a place in the user's own code, or else in any.
+    #[inline]
+    pub(crate) fn source(&self, row: usize) -> Option<usize> {
+        let place = |row: usize| self.places[self.view.trace.spans.details[row] as usize];
+        self.of(row)
+            .find(|&outer| place(outer) == Some(true))
+            .or_else(|| self.of(row).find(|&outer| place(outer).is_some()))
+    }
+}

@@ -1,0 +1,91 @@
+//! A time as a series of batches, whose scatter tells noise from change.
+
+/// Without steps, the runs of a kernel or an op are cut into this many batches at most.
+const BATCHES: usize = 32;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Series {
+    pub(super) count: u64,
+    batches: Vec<f64>,
+}
+
+/// The two-sided 99% points of Student's t, by degrees of freedom from 1.
+fn student(freedom: usize) -> f64 {
+    const POINTS: [f64; 12] = [63.66, 9.92, 5.84, 4.60, 4.03, 3.71, 3.50, 3.36, 3.25, 3.17, 3.11, 3.05];
+    POINTS.get(freedom.max(1) - 1).copied().unwrap_or(2.576 + 5.9 / freedom as f64)
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
+}
+
+/// The variance of the mean of `values`. The robust one is not moved by a few that are far off.
+fn variance_of_mean(values: &[f64], is_robust: bool) -> f64 {
+    let count = values.len() as f64;
+    if is_robust && values.len() >= 8 {
+        let middle = median(values.to_vec());
+        return (1.4826 * median(values.iter().map(|value| (value - middle).abs()).collect())).powi(2)
+            / count;
+    }
+    let mean = values.iter().sum::<f64>() / count;
+    values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0) / count
+}
+
+impl Series {
+    /// `times` are in order. With three steps or more, a batch is what one step has.
+    pub(super) fn new(times: &[i64], steps: usize) -> Self {
+        let wanted = if steps >= 3 { steps.min(8 * BATCHES) } else { BATCHES }.min(times.len());
+        // Where the times do not divide evenly, each batch is scaled to the usual size.
+        let batch = |index: usize| {
+            let own = &times[index * times.len() / wanted..(index + 1) * times.len() / wanted];
+            own.iter().map(|&ns| ns as f64).sum::<f64>() / own.len() as f64 * times.len() as f64
+                / wanted as f64
+        };
+        let mut batches: Vec<_> = (0..wanted).map(batch).collect();
+        let (total, scaled) = (times.iter().map(|&ns| ns as f64).sum::<f64>(), batches.iter().sum::<f64>());
+        batches.iter_mut().filter(|_| scaled > 0.0).for_each(|batch| *batch *= total / scaled);
+        Self { count: times.len() as u64, batches }
+    }
+
+    /// Ranks move together, so they add to the same batches and give no more of them.
+    pub(super) fn merge(&mut self, mut other: Self) {
+        self.count += other.count;
+        if self.batches.is_empty() || (1..self.batches.len()).contains(&other.batches.len()) {
+            std::mem::swap(&mut self.batches, &mut other.batches);
+        }
+        let (len, more) = (self.batches.len(), other.batches.len());
+        other.batches.into_iter().enumerate().for_each(|(index, ns)| self.batches[index * len / more] += ns);
+    }
+
+    pub(super) fn total(&self) -> f64 {
+        self.batches.iter().sum()
+    }
+
+    /// The largest difference between `total / per` of the two that their scatter explains, with 99% confidence.
+    /// Batches that match are compared in pairs, so that what differs between them in both runs cancels.
+    pub(super) fn noise(sides: [(&Self, f64); 2], is_robust: bool) -> Option<f64> {
+        let scaled = |(series, per): (&Self, f64)| {
+            series.batches.iter().map(|ns| ns * series.batches.len() as f64 / per).collect::<Vec<_>>()
+        };
+        let [before, after] = sides.map(scaled);
+        let fewest = Some(before.len().min(after.len())).filter(|count| *count >= 3)?;
+        let (a, b) = (variance_of_mean(&before, is_robust), variance_of_mean(&after, is_robust));
+        let freedom =
+            (a + b).powi(2) / (a * a / (before.len() - 1) as f64 + b * b / (after.len() - 1) as f64);
+        let apart = student((freedom as usize).max(fewest - 1)) * (a + b).sqrt();
+        if before.len() != after.len() {
+            return Some(apart);
+        }
+        // Were everything slower by one factor, that would be no scatter.
+        let factor = Some(after.iter().sum::<f64>() / before.iter().sum::<f64>())
+            .filter(|factor| factor.is_finite())
+            .unwrap_or(1.0);
+        let paired = |factor: f64| {
+            let differences: Vec<_> =
+                before.iter().zip(&after).map(|(before, after)| after - factor * before).collect();
+            student(fewest - 1) * variance_of_mean(&differences, is_robust).sqrt()
+        };
+        Some(apart.min(paired(1.0)).min(paired(factor)))
+    }
+}

@@ -1,0 +1,132 @@
+//! Rules about a device's idle time. Each moment of it goes to one of them at most.
+
+use devprof_text::counted;
+
+use super::{Cases, Site, time};
+use crate::intervals::{add, length, shared, sum};
+use crate::timeline::{Breakdown, Cause, Gap, Timeline};
+
+/// Nsight Systems' threshold.
+const LONG_GAP_NS: i64 = 500_000_000;
+/// A launch-bound stretch has at least so many late launches, with neither a gap nor work this long between two.
+const LAUNCH_BOUND_GAPS: usize = 10;
+const LAUNCH_BOUND_NS: i64 = 1_000_000;
+/// The span is judged in this many pieces, as Nsight Systems does.
+const PIECES: i64 = 100;
+
+pub(super) fn find(site: &mut Site, timeline: &Timeline, whole: &Breakdown) {
+    let spans = &site.view.trace.spans;
+    let launch = |gap: &Gap| spans.launch_of(gap.next?);
+    let (mut starved, mut long, mut bound, mut late_launches) =
+        (Cases::default(), Cases::default(), Cases::default(), 0);
+    let (mut stretch, mut unexplained) = (Vec::<Gap>::new(), Unexplained::new(timeline));
+    let mut end_stretch = |stretch: &mut Vec<Gap>, unexplained: &mut Unexplained| {
+        if stretch.len() >= LAUNCH_BOUND_GAPS {
+            late_launches += stretch.len() as u64;
+            bound.add(
+                sum(stretch.iter().map(|gap| length(&gap.stretch))),
+                stretch[0].stretch.start,
+                launch(&stretch[stretch.len() / 2]),
+            );
+            stretch.clear();
+        }
+        stretch.drain(..).for_each(|gap| unexplained.add(&gap, 0));
+    };
+    for gap in timeline.gaps(&timeline.span) {
+        let (ns, loading) = (length(&gap.stretch), timeline.starved(&gap));
+        if loading > 0 {
+            let loads = &timeline.host.loads;
+            let load =
+                loads[..loads.partition_point(|&row| spans.start[row] < gap.stretch.end)].last().copied();
+            starved.add(loading, gap.stretch.start, load);
+        }
+        if ns - loading > LONG_GAP_NS {
+            long.add(ns - loading, gap.stretch.start, launch(&gap));
+        } else if gap.cause == Cause::Host
+            && loading == 0
+            && ns < LAUNCH_BOUND_NS
+            && !timeline.follows_wait(&gap)
+        {
+            if stretch
+                .last()
+                .is_some_and(|last| length(&(last.stretch.end..gap.stretch.start)) > LAUNCH_BOUND_NS)
+            {
+                end_stretch(&mut stretch, &mut unexplained);
+            }
+            stretch.push(gap);
+        } else if !(gap.cause == Cause::Host && timeline.follows_wait(&gap) && ns < LAUNCH_BOUND_NS) {
+            unexplained.add(&gap, loading);
+        }
+    }
+    end_stretch(&mut stretch, &mut unexplained);
+
+    let (idle, times) = (time(whole.idle_ns), counted(starved.count, "time", "times"));
+    site.report(
+        "data_loader",
+        starved,
+        format!("The device waited for the data loader {times}, for {} of its {idle} of idle time.", time(starved.cost_ns)),
+        "Load ahead in other processes: raise num_workers, set persistent_workers=True, and do less for each sample.",
+    );
+    site.report(
+        "long_gap",
+        long,
+        format!("The device did nothing for over 500 ms {}, {} in all.", counted(long.count, "time", "times"), time(long.cost_ns)),
+        "See what the host does then. If it is start-up or compilation, leave it out with --from; else move it off the thread that launches.",
+    );
+    let (launches, stretches) =
+        (counted(late_launches, "launch", "launches"), counted(bound.count, "stretch", "stretches"));
+    site.report(
+        "launch_bound",
+        bound,
+        format!("The device finished work faster than the host launched it: {launches} in {stretches} came late, by {} in all. Profiling adds to this.", time(bound.cost_ns)),
+        "Launch less: capture a graph (CUDA graphs, torch.compile), fuse small kernels, or use a larger batch.",
+    );
+    let low = unexplained.cases();
+    site.report(
+        "low_utilisation",
+        low,
+        format!("The device was under 50% busy in {} of {PIECES} equal stretches, with {} of idle time that no other rule explains.", low.count, time(low.cost_ns)),
+        "See what the host does between launches there, and overlap it with the device's work.",
+    );
+}
+
+/// Idle time that is left over, in each piece of the span, with the launch that ended the most of it.
+struct Unexplained<'a> {
+    timeline: &'a Timeline<'a>,
+    piece_ns: i64,
+    pieces: [(i64, (i64, Option<usize>)); PIECES as usize],
+}
+
+impl<'a> Unexplained<'a> {
+    fn new(timeline: &'a Timeline<'a>) -> Self {
+        Self { timeline, piece_ns: length(&timeline.span) / PIECES + 1, pieces: [Default::default(); _] }
+    }
+
+    fn piece(&self, index: i64) -> std::ops::Range<i64> {
+        let at = |index: i64| self.timeline.span.start.saturating_add(index.saturating_mul(self.piece_ns));
+        shared(&(at(index)..at(index + 1)), &self.timeline.span)
+    }
+
+    fn add(&mut self, gap: &Gap, loading_ns: i64) {
+        let index = |ns: i64| length(&(self.timeline.span.start..ns)) / self.piece_ns;
+        for index in index(gap.stretch.start)..=index(gap.stretch.end) {
+            let part = shared(&gap.stretch, &self.piece(index));
+            let ns =
+                length(&part) - if loading_ns > 0 { self.timeline.host.loading.within(&part) } else { 0 };
+            let (total, longest) = &mut self.pieces[index as usize];
+            add(total, ns);
+            *longest = (*longest)
+                .max((ns, gap.next.and_then(|next| self.timeline.view.trace.spans.launch_of(next))));
+        }
+    }
+
+    fn cases(&self) -> Cases {
+        let mut cases = Cases::default();
+        for (&(ns, (_, launch)), piece) in self.pieces.iter().zip((0..).map(|index| self.piece(index))) {
+            if ns > 0 && self.timeline.busy.within(&piece) < length(&piece) / 2 {
+                cases.add(ns, piece.start, launch);
+            }
+        }
+        cases
+    }
+}

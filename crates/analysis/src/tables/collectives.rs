@@ -1,0 +1,165 @@
+//! Collectives by kind and size.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use devprof_trace::{Kind, element_bytes};
+use serde::Serialize;
+
+use crate::ancestry::Ancestry;
+use crate::intervals::add;
+use crate::view::View;
+
+const KINDS: [(&str, &str); 12] = [
+    ("allreduce", "all_reduce"),
+    ("crossdevicereduce", "all_reduce"),
+    ("reducescatter", "reduce_scatter"),
+    ("allgather", "all_gather"),
+    ("alltoall", "all_to_all"),
+    ("broadcast", "broadcast"),
+    ("barrier", "barrier"),
+    ("send", "send_recv"),
+    ("recv", "send_recv"),
+    ("reduce", "reduce"),
+    ("gather", "gather"),
+    ("scatter", "scatter"),
+];
+
+/// What one kernel, or one range of a library that runs on the host, exchanges.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Collective<'a> {
+    pub(crate) kind: &'static str,
+    bytes: Option<u64>,
+    ranks: Option<u32>,
+    pub(crate) group: &'a str,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CollectiveRow {
+    pub kind: &'static str,
+    /// Of each, in its larger buffer.
+    pub bytes: Option<u64>,
+    pub ranks: Option<u32>,
+    pub count: u64,
+    /// It includes waiting for the other ranks.
+    pub total_ns: i64,
+    pub min_ns: i64,
+    pub measured: &'static str,
+    /// As nccl-tests defines it, so that it compares with a link's own rate.
+    pub bus_bytes_per_s: Option<f64>,
+    /// That of the fastest, which waited least.
+    pub best_bus_bytes_per_s: Option<f64>,
+}
+
+fn kind_named(name: &str) -> Option<&'static str> {
+    let name = name.split('(').next()?.to_ascii_lowercase().replace('_', "");
+    KINDS.iter().find(|(word, _)| name.contains(word)).map(|(_, kind)| *kind)
+}
+
+impl<'a> Collective<'a> {
+    /// PyTorch describes it on the kernel, on an op around the launch, or by a range named like `nccl:all_reduce`.
+    pub(crate) fn of(view: &View<'a>, ancestry: &Ancestry, row: usize) -> Self {
+        let trace = view.trace;
+        let around = std::iter::once(row)
+            .chain(trace.spans.launch_of(row).into_iter().flat_map(|launch| ancestry.of(launch)));
+        let is_named =
+            |&row: &usize| ["nccl:", "gloo:"].iter().any(|start| trace.name_of(row).starts_with(start));
+        let mut collective = Self { kind: "unknown", bytes: None, ranks: None, group: "" };
+        if let Some((details, kind)) = around
+            .clone()
+            .map(|row| trace.details_of(row))
+            .find_map(|details| Some((details, details.collective?)))
+        {
+            let group = details.group.map_or("", |group| &trace.names[group]);
+            collective = Self {
+                kind: kind_named(&trace.names[kind]).unwrap_or("unknown"),
+                bytes: details.bytes,
+                ranks: details.group_size,
+                group,
+            };
+        } else if let Some(range) = around.into_iter().find(is_named) {
+            collective.kind = kind_named(trace.name_of(range)).unwrap_or("unknown");
+            // A gather's input is the smaller buffer, by a factor that is not known.
+            if let ([input], false) =
+                (&trace.details_of(range).tensors[..], collective.kind.contains("gather"))
+            {
+                collective.bytes = input
+                    .elements()
+                    .zip(element_bytes(&trace.names[input.dtype]))
+                    .and_then(|(count, each)| count.checked_mul(each));
+            }
+        }
+        if collective.kind == "unknown" {
+            collective.kind = kind_named(trace.name_of(row)).unwrap_or("unknown");
+        }
+        collective
+    }
+
+    /// The bytes that cross one rank's link.
+    fn bus_bytes(&self) -> Option<f64> {
+        let ranks = f64::from(self.ranks.filter(|ranks| *ranks > 1)?);
+        let factor = match self.kind {
+            "all_reduce" => 2.0 * (ranks - 1.0) / ranks,
+            "all_gather" | "reduce_scatter" | "all_to_all" | "gather" | "scatter" => (ranks - 1.0) / ranks,
+            "broadcast" | "reduce" | "send_recv" => 1.0,
+            _ => return None,
+        };
+        Some(self.bytes? as f64 * factor)
+    }
+}
+
+/// For each collective and way of measuring: the count, the total time and the least.
+#[derive(Default)]
+pub(crate) struct Collectives(BTreeMap<(Collective<'static>, &'static str), (u64, i64, i64)>);
+
+impl Collectives {
+    pub(crate) fn of(view: &View, ancestry: &Ancestry) -> Self {
+        let (trace, spans, mut all) = (view.trace, &view.trace.spans, Self::default());
+        let has_gloo = trace.names.iter().any(|name| name.starts_with("gloo:"));
+        let is_gloo = |&row: &usize| {
+            spans.kind[row] == Kind::Range && trace.name_of(row).starts_with("gloo:") && view.counts(row)
+        };
+        let on_host = view.threads().take_while(|_| has_gloo).flat_map(|(_, rows)| rows).filter(is_gloo);
+        for row in view.work().filter(|&row| view.communicates(row)).chain(on_host) {
+            let Collective { kind, bytes, ranks, .. } = Collective::of(view, ancestry, row);
+            all.add(
+                (Collective { kind, bytes, ranks, group: "" }, spans.measured[row].name()),
+                (1, spans.duration[row], spans.duration[row]),
+            );
+        }
+        all
+    }
+
+    fn add(&mut self, key: (Collective<'static>, &'static str), (count, ns, least): (u64, i64, i64)) {
+        let total = self.0.entry(key).or_insert((0, 0, least));
+        (total.0, total.2) = (total.0 + count, total.2.min(least));
+        add(&mut total.1, ns);
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(key, total)| self.add(key, total));
+    }
+
+    pub(crate) fn into_rows(self) -> Vec<CollectiveRow> {
+        let row = |((collective, measured), (count, total_ns, min_ns)): ((Collective, _), _)| {
+            let rate = |count: u64, ns: i64| {
+                collective.bus_bytes().filter(|_| ns > 0).map(|bytes| bytes * count as f64 * 1e9 / ns as f64)
+            };
+            let Collective { kind, bytes, ranks, .. } = collective;
+            CollectiveRow {
+                kind,
+                bytes,
+                ranks,
+                count,
+                total_ns,
+                min_ns,
+                measured,
+                bus_bytes_per_s: rate(count, total_ns),
+                best_bus_bytes_per_s: rate(1, min_ns),
+            }
+        };
+        let mut rows: Vec<_> = self.0.into_iter().map(row).collect();
+        rows.sort_by_key(|row| Reverse(row.total_ns));
+        rows
+    }
+}

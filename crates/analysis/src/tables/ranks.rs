@@ -1,0 +1,170 @@
+//! Ranks' clocks aligned on their collectives, and who waits for whom.
+//!
+//! A collective ends at nearly one moment on every rank, whenever each joined it. So if two ranks' lists pair
+//! up, their ends differ by one constant, which is the offset of their clocks. If they do not, nothing is said.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::collectives::Collective;
+use crate::ancestry::Ancestry;
+use crate::intervals::{add, length};
+use crate::timeline::Timeline;
+use crate::view::Owner;
+
+/// Profilers on different ranks start a few collectives apart at most.
+const MAX_SHIFT: isize = 8;
+const MIN_PAIRS: usize = 5;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct RankRow {
+    #[serde(flatten)]
+    pub owner: Owner,
+    pub device: u32,
+    pub collectives: u64,
+    /// Those that were matched with another rank's.
+    pub paired: u64,
+    /// How far its clock is ahead of the first rank's.
+    pub clock_offset_ns: Option<i64>,
+    pub clock_uncertainty_ns: Option<i64>,
+    /// The time that it spent in collectives before the last rank joined.
+    pub waited_ns: Option<i64>,
+    /// How often it was that last rank, and the time that all the others waited for it alone.
+    pub last: u64,
+    pub late_ns: Option<i64>,
+}
+
+#[derive(Clone, Copy)]
+struct Run {
+    start: i64,
+    end: i64,
+    kind: &'static str,
+}
+
+/// One device's collectives, by group.
+pub(crate) struct Member {
+    pub(crate) row: RankRow,
+    pub(crate) span_ns: i64,
+    groups: BTreeMap<String, Vec<Run>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Fit {
+    /// What to add to a place in the first member's list for the same collective in this one's.
+    shift: isize,
+    offset_ns: i64,
+    spread_ns: i64,
+}
+
+impl Member {
+    pub(crate) fn of(timeline: &Timeline, ancestry: &Ancestry) -> Option<Self> {
+        let (view, mut groups) = (timeline.view, BTreeMap::<&str, Vec<_>>::new());
+        for row in timeline
+            .work
+            .iter()
+            .map(|&row| row as usize)
+            .filter(|&row| view.communicates(row) && view.counts(row))
+        {
+            let (Collective { kind, group, .. }, stretch) =
+                (Collective::of(view, ancestry, row), view.stretch(row));
+            groups.entry(group).or_default().push(Run { start: stretch.start, end: stretch.end, kind });
+        }
+        let collectives = groups.values().map(|runs| runs.len() as u64).sum();
+        let row = RankRow {
+            owner: view.owner(timeline.device.process),
+            device: timeline.device.index,
+            collectives,
+            ..RankRow::default()
+        };
+        let groups = groups.into_iter().map(|(group, runs)| (group.into(), runs)).collect();
+        (collectives > 0).then_some(Self { row, span_ns: length(&timeline.span), groups })
+    }
+}
+
+fn quantile(mut values: Vec<i64>, percent: usize) -> i64 {
+    let at = (values.len() - 1) * percent / 100;
+    *values.select_nth_unstable(at).1
+}
+
+fn fit(first: &[Run], other: &[Run]) -> Option<Fit> {
+    let shifted = |shift: isize| {
+        let pairs: Vec<_> = first
+            .iter()
+            .enumerate()
+            .filter_map(|(place, own)| Some((own, other.get(place.checked_add_signed(shift)?)?)))
+            .collect();
+        let alike = pairs.iter().filter(|(a, b)| a.kind == b.kind).count();
+        if pairs.len() < MIN_PAIRS.max(first.len().min(other.len()) * 2 / 3) || alike < pairs.len() {
+            return None;
+        }
+        let differences = || pairs.iter().map(|(a, b)| b.end.saturating_sub(a.end));
+        let offset_ns = quantile(differences().collect(), 50);
+        let spread_ns =
+            quantile(differences().map(|ns| ns.saturating_sub(offset_ns).saturating_abs()).collect(), 80);
+        // The shorter of a pair is about the time of the exchange itself, and its ends cannot differ by much of that.
+        let exchange = quantile(
+            pairs.iter().map(|(a, b)| length(&(a.start..a.end)).min(length(&(b.start..b.end)))).collect(),
+            50,
+        );
+        (spread_ns <= (exchange / 4).clamp(50_000, 2_000_000)).then_some(Fit { shift, offset_ns, spread_ns })
+    };
+    let fits: Vec<_> = (-MAX_SHIFT..=MAX_SHIFT).filter_map(shifted).collect();
+    // Very regular steps fit at several shifts, and then the least is the likeliest.
+    let best = fits.iter().map(|fit| fit.spread_ns).min()?;
+    fits.into_iter().filter(|fit| fit.spread_ns <= 2 * best).min_by_key(|fit| fit.shift.abs())
+}
+
+/// Fills in the members' rows. A lone member has nobody to be compared with, and is removed.
+pub(crate) fn align(members: &mut Vec<Member>) {
+    members.sort_by(|a, b| (&a.row.owner, a.row.device).cmp(&(&b.row.owner, b.row.device)));
+    if members.len() < 2 {
+        return members.clear();
+    }
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (index, member) in members.iter_mut().enumerate() {
+        std::mem::take(&mut member.groups)
+            .into_iter()
+            .for_each(|(group, runs)| groups.entry(group).or_default().push((index, runs)));
+    }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_key(|group| Reverse(group.len()));
+    for group in groups {
+        let (first, first_runs) = &group[0];
+        let others =
+            group[1..].iter().filter_map(|(index, runs)| Some((*index, runs, fit(first_runs, runs)?)));
+        let fitted: Vec<_> = std::iter::once((*first, first_runs, Fit::default())).chain(others).collect();
+        if fitted.len() < 2 {
+            continue;
+        }
+        let base = &members[*first].row;
+        let base = base
+            .clock_offset_ns
+            .zip(base.clock_uncertainty_ns)
+            .or(members.iter().all(|member| member.row.paired == 0).then_some((0, 0)));
+        for (index, _, fit) in &fitted {
+            let row = &mut members[*index].row;
+            row.clock_offset_ns =
+                row.clock_offset_ns.or(base.map(|(offset, _)| offset.saturating_add(fit.offset_ns)));
+            row.clock_uncertainty_ns =
+                row.clock_uncertainty_ns.or(base.map(|(_, spread)| spread + fit.spread_ns));
+        }
+        for place in 0..first_runs.len() {
+            let joined = |(index, runs, fit): &(usize, &Vec<Run>, Fit)| {
+                Some((
+                    runs.get(place.checked_add_signed(fit.shift)?)?.start.saturating_sub(fit.offset_ns),
+                    *index,
+                ))
+            };
+            let Some(mut joins) = fitted.iter().map(joined).collect::<Option<Vec<_>>>() else { continue };
+            joins.sort_unstable_by_key(|join| Reverse(*join));
+            for (order, &(at, index)) in joins.iter().enumerate() {
+                let row = &mut members[index].row;
+                (row.paired, row.last) = (row.paired + 1, row.last + u64::from(order == 0));
+                add(row.waited_ns.get_or_insert(0), joins[0].0.saturating_sub(at));
+                add(row.late_ns.get_or_insert(0), if order == 0 { at.saturating_sub(joins[1].0) } else { 0 });
+            }
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! A stretch of a device's time, in parts that add up to it.
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+use super::Timeline;
+use crate::intervals::{add, length, shared};
+use crate::tables::share;
+use crate::view::View;
+
+/// A shorter pause between two kernels that were both queued in time is the cost of starting a kernel.
+const KERNEL_GAP_NS: i64 = 30_000;
+
+/// A moment in which several things run goes to the first of them here.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Breakdown {
+    pub span_ns: i64,
+    pub compute_ns: i64,
+    pub exposed_communication_ns: i64,
+    pub exposed_copies_ns: i64,
+    pub idle_ns: i64,
+    /// All but idle.
+    pub busy_ns: i64,
+    pub busy_share: Option<f64>,
+    /// Exposed or not, and the share of that which is not.
+    pub communication_ns: i64,
+    pub overlap_share: Option<f64>,
+    pub idle_causes: IdleCauses,
+}
+
+/// They add up to the idle time. In the first five, the next work had not been launched yet.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct IdleCauses {
+    pub data_loader_ns: i64,
+    pub fallback_ns: i64,
+    pub allocation_ns: i64,
+    /// The host had waited for the device, and had nothing queued when it woke.
+    pub after_wait_ns: i64,
+    pub host_ns: i64,
+    pub between_kernels_ns: i64,
+    /// The work was queued, and waited for an event, another queue or another process.
+    pub dependency_ns: i64,
+    /// The next work's launch is not in the trace.
+    pub unknown_ns: i64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cause {
+    Host,
+    BetweenKernels,
+    Dependency,
+    Unknown,
+}
+
+/// Why `next` did not start when the work before it ended.
+#[inline]
+pub(crate) fn cause(view: &View, idle_from: i64, next: usize) -> Cause {
+    let spans = &view.trace.spans;
+    match spans.launch_of(next) {
+        None => Cause::Unknown,
+        Some(launch) if spans.start[launch] > idle_from => Cause::Host,
+        Some(_) if spans.start[next].saturating_sub(idle_from) < KERNEL_GAP_NS => Cause::BetweenKernels,
+        Some(_) => Cause::Dependency,
+    }
+}
+
+/// A stretch in which a device does nothing.
+pub(crate) struct Gap {
+    pub(crate) stretch: Range<i64>,
+    pub(crate) cause: Cause,
+    /// The work that ends it.
+    pub(crate) next: Option<usize>,
+}
+
+impl Timeline<'_> {
+    /// The gaps in a window, cut to it.
+    pub(crate) fn gaps(&self, window: &Range<i64>) -> impl Iterator<Item = Gap> {
+        let busy = self.busy.stretches();
+        let gap = move |index: usize| {
+            let from = index.checked_sub(1).map_or(i64::MIN, |before| busy[before].end);
+            let next = self.openers.get(index).map(|&row| row as usize);
+            let stretch = shared(&(from..busy.get(index).map_or(i64::MAX, |next| next.start)), window);
+            (from < window.end).then(|| Gap {
+                stretch,
+                cause: next.map_or(Cause::Host, |next| cause(self.view, from, next)),
+                next,
+            })
+        };
+        (busy.partition_point(|stretch| stretch.start <= window.start)..=busy.len())
+            .map_while(gap)
+            .filter(|gap| !gap.stretch.is_empty())
+    }
+
+    /// The part of a gap that the data loader explains.
+    #[inline]
+    pub(crate) fn starved(&self, gap: &Gap) -> i64 {
+        if gap.cause == Cause::Host { self.host.loading.within(&gap.stretch) } else { 0 }
+    }
+
+    /// Whether the host came back from a wait in this gap.
+    pub(crate) fn follows_wait(&self, gap: &Gap) -> bool {
+        let (spans, waits) = (&self.view.trace.spans, &self.host.waits);
+        let from = gap.stretch.start.saturating_sub(self.device.clock_uncertainty_ns.unwrap_or(0));
+        waits
+            .get(waits.partition_point(|&(row, _)| spans.end(row) < from))
+            .is_some_and(|&(row, _)| spans.end(row) <= gap.stretch.end)
+    }
+
+    pub(crate) fn breakdown(&self, window: &Range<i64>) -> Breakdown {
+        let [busy_ns, kernels_ns, compute_ns, communication_ns] =
+            [&self.busy, &self.kernels, &self.compute, &self.communication].map(|set| set.within(window));
+        let mut causes = IdleCauses::default();
+        for gap in self.gaps(window) {
+            let mut rest = length(&gap.stretch);
+            if gap.cause == Cause::Host {
+                let IdleCauses { data_loader_ns, fallback_ns, allocation_ns, .. } = &mut causes;
+                for (total, set) in [
+                    (data_loader_ns, &self.host.loading),
+                    (fallback_ns, &self.host.falling_back),
+                    (allocation_ns, &self.host.allocating),
+                ] {
+                    let ns = set.within(&gap.stretch).min(rest);
+                    add(total, ns);
+                    rest -= ns;
+                }
+            }
+            let total = match gap.cause {
+                Cause::Host if self.follows_wait(&gap) => &mut causes.after_wait_ns,
+                Cause::Host => &mut causes.host_ns,
+                Cause::BetweenKernels => &mut causes.between_kernels_ns,
+                Cause::Dependency => &mut causes.dependency_ns,
+                Cause::Unknown => &mut causes.unknown_ns,
+            };
+            add(total, rest);
+        }
+        let (span_ns, exposed_communication_ns) = (length(window), kernels_ns - compute_ns);
+        Breakdown {
+            span_ns,
+            compute_ns,
+            exposed_communication_ns,
+            exposed_copies_ns: busy_ns - kernels_ns,
+            idle_ns: span_ns - busy_ns,
+            busy_ns,
+            busy_share: share(busy_ns, span_ns),
+            communication_ns,
+            overlap_share: share(communication_ns - exposed_communication_ns, communication_ns),
+            idle_causes: causes,
+        }
+    }
+}

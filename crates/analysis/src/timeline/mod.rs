@@ -1,0 +1,80 @@
+//! Each device's work in the order of time, beside what its process's host was doing.
+
+mod breakdown;
+mod critical;
+mod host;
+
+use std::ops::Range;
+
+pub use breakdown::{Breakdown, IdleCauses};
+pub(crate) use breakdown::{Cause, Gap, cause};
+pub use critical::CriticalPath;
+pub(crate) use critical::critical_path;
+use devprof_trace::Kind;
+pub(crate) use host::Host;
+
+use crate::intervals::{Intervals, shared};
+use crate::view::View;
+
+pub(crate) struct Timeline<'a> {
+    pub(crate) view: &'a View<'a>,
+    pub(crate) host: &'a Host,
+    pub(crate) device: &'a devprof_trace::Device,
+    pub(crate) id: u32,
+    /// The selected part of the time from its first work to its last.
+    pub(crate) span: Range<i64>,
+    /// Its kernels and copies by their starts, whatever the window.
+    pub(crate) work: Vec<u32>,
+    pub(crate) busy: Intervals,
+    /// The work with which each stretch of `busy` begins.
+    openers: Vec<u32>,
+    /// Kernels of any kind, those that compute, and those that communicate.
+    pub(crate) kernels: Intervals,
+    pub(crate) compute: Intervals,
+    communication: Intervals,
+}
+
+/// A timeline for each device that has work in or around the window.
+pub(crate) fn timelines<'a>(view: &'a View<'a>, hosts: &'a [Host]) -> Vec<Timeline<'a>> {
+    let (trace, spans) = (view.trace, &view.trace.spans);
+    let mut work = vec![Vec::new(); trace.devices.len()];
+    for (device, rows) in view.queues() {
+        work[device as usize].extend(rows.filter(|&row| view.is_timed_work(row)).map(|row| row as u32));
+    }
+    let timeline = |((device, mut work), id): ((&'a devprof_trace::Device, Vec<u32>), u32)| {
+        // They come as one sorted run for each queue, which this sort only merges.
+        work.sort_by_key(|&row| spans.start[row as usize]);
+        let ([mut busy, mut kernels, mut compute, mut communication], mut openers) =
+            ([(); 4].map(|()| Intervals::default()), Vec::new());
+        for row in work.iter().map(|&row| row as usize) {
+            openers.extend(busy.push(view.stretch(row)).then_some(row as u32));
+            if spans.kind[row] == Kind::Kernel {
+                kernels.push(view.stretch(row));
+                if view.communicates(row) { &mut communication } else { &mut compute }
+                    .push(view.stretch(row));
+            }
+        }
+        // The work of some steps is what they launched, whenever it ran.
+        let selected =
+            work.iter().map(|&row| row as usize).filter(|&row| view.counts(row)).map(|row| view.stretch(row));
+        let span = match view.options.steps {
+            Some(_) => selected.reduce(|all, next| all.start..all.end.max(next.end))?,
+            None => Some(shared(&busy.extent()?, view.window(device.process)))
+                .filter(|span| !span.is_empty() || selected.count() > 0)?,
+        };
+        Some(Timeline {
+            view,
+            host: &hosts[device.process as usize],
+            device,
+            id,
+            span,
+            work,
+            busy,
+            openers,
+            kernels,
+            compute,
+            communication,
+        })
+    };
+    trace.devices.iter().zip(work).zip(0..).filter_map(timeline).collect()
+}

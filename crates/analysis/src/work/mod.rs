@@ -1,0 +1,105 @@
+//! The arithmetic and the memory traffic that an op needs, from its shapes.
+//!
+//! FLOPs are counted as PyTorch counts them. Bytes are the least that must move: each input read once, and
+//! the output written once.
+
+mod formulas;
+
+use devprof_trace::{Details, Names, plain_dtype};
+
+/// How an op's work follows from its tensors and arguments. Numbers are positions among those.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Model {
+    /// The first of the two tensors that are multiplied.
+    Product(u8),
+    Convolution {
+        stride: u8,
+        padding: u8,
+        dilation: u8,
+        transposed: Option<u8>,
+    },
+    ConvolutionBackward,
+    Attention {
+        causal: u8,
+        is_backward: bool,
+    },
+    Elementwise(Elementwise),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Elementwise {
+    Arithmetic,
+    Comparison,
+    /// It writes its first tensor without reading it.
+    Overwrite,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Work {
+    pub(crate) flops: Option<u64>,
+    pub(crate) bytes: Option<u64>,
+    /// A causal mask lets a kernel skip up to half of `flops`.
+    pub(crate) may_skip_half: bool,
+    pub(crate) dtype: Option<&'static str>,
+}
+
+/// Why an op's work is unknown, with the remedy.
+pub(crate) type Unknown = &'static str;
+
+const NO_SHAPES: Unknown = "the trace has no shapes for it; profile with record_shapes=True";
+
+const ARITHMETIC: &str = "abs add addcdiv addcmul clamp clamp_max clamp_min cos div elu erf exp gelu gelu_backward \
+    hardsigmoid hardswish hardtanh leaky_relu lerp log masked_fill maximum minimum mul neg pow reciprocal relu rsqrt \
+    rsub sigmoid sigmoid_backward silu silu_backward sin softplus sqrt sub tanh tanh_backward threshold threshold_backward";
+
+impl Model {
+    pub(crate) fn of(name: &str) -> Option<Self> {
+        let name = name.strip_prefix("aten::")?;
+        let convolution = |stride, padding, dilation, transposed| Self::Convolution {
+            stride,
+            padding,
+            dilation,
+            transposed,
+        };
+        let attention = |causal, is_backward| Self::Attention { causal, is_backward };
+        Some(match name.strip_suffix('_').unwrap_or(name) {
+            "mm" | "bmm" | "mv" | "dot" | "_scaled_mm" | "_int_mm" => Self::Product(0),
+            "addmm" | "baddbmm" | "addmv" | "_addmm_activation" => Self::Product(1),
+            "conv1d" | "conv2d" | "conv3d" => convolution(3, 4, 5, None),
+            "convolution" | "_convolution" => convolution(3, 4, 5, Some(6)),
+            "cudnn_convolution" => convolution(3, 2, 4, None),
+            "miopen_convolution" | "mkldnn_convolution" => convolution(4, 3, 5, None),
+            "convolution_backward" => Self::ConvolutionBackward,
+            "scaled_dot_product_attention" => attention(5, false),
+            "_scaled_dot_product_flash_attention" | "_scaled_dot_product_flash_attention_for_cpu" => {
+                attention(4, false)
+            }
+            "_scaled_dot_product_efficient_attention" | "_scaled_dot_product_cudnn_attention" => {
+                attention(6, false)
+            }
+            "_scaled_dot_product_flash_attention_for_cpu_backward" => attention(7, true),
+            "_scaled_dot_product_flash_attention_backward" => attention(11, true),
+            "_scaled_dot_product_efficient_attention_backward" => attention(12, true),
+            "_scaled_dot_product_cudnn_attention_backward" => attention(14, true),
+            "eq" | "ne" | "lt" | "le" | "gt" | "ge" => Self::Elementwise(Elementwise::Comparison),
+            "copy" | "fill" | "zero" => Self::Elementwise(Elementwise::Overwrite),
+            name if ARITHMETIC.split(' ').any(|known| known == name) => {
+                Self::Elementwise(Elementwise::Arithmetic)
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// `None` for an op that has neither figures of its own nor a model.
+pub(crate) fn of(model: Option<Model>, details: &Details, names: &Names) -> Option<Result<Work, Unknown>> {
+    if details.flops.or(details.bytes).is_some() && details.collective.is_none() {
+        let dtype = details.tensors.first().and_then(|tensor| plain_dtype(&names[tensor.dtype]));
+        return Some(Ok(Work { flops: details.flops, bytes: details.bytes, may_skip_half: false, dtype }));
+    }
+    model.map(
+        |model| {
+            if details.tensors.is_empty() { Err(NO_SHAPES) } else { formulas::work(model, details, names) }
+        },
+    )
+}

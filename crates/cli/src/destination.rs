@@ -1,0 +1,159 @@
+//! Outputs that replace nothing unasked, and appear whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Error, Result, anyhow, bail, ensure};
+use devprof_record::folder as layout;
+use devprof_trace::Folder;
+use tempfile::{NamedTempFile, TempDir};
+
+/// A reader such as `head` has left early, which is no error.
+#[derive(Debug, thiserror::Error)]
+#[error("the pipe was closed")]
+pub(crate) struct ReaderLeft;
+
+pub(crate) fn failure(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| match cause.kind() {
+        io::ErrorKind::BrokenPipe => ReaderLeft.into(),
+        io::ErrorKind::AlreadyExists => {
+            anyhow!("{} already exists; choose another name, or replace it with --force", path.display())
+        }
+        // The cause would name the draft.
+        kind => anyhow!(
+            "cannot write {}: {kind}; check that its folder exists, and the free space and permissions there",
+            path.display()
+        ),
+    }
+}
+
+/// Not even `--force` may put a cut or a conversion in the place of the original.
+pub(crate) fn check_is_no_input(path: &Path, inputs: &[PathBuf]) -> Result<()> {
+    let is_input = |real: PathBuf| {
+        inputs.iter().filter_map(|input| input.canonicalize().ok()).any(|input| input.starts_with(&real))
+    };
+    ensure!(
+        !path.canonicalize().is_ok_and(is_input),
+        "{} is or holds an input; choose another output",
+        path.display()
+    );
+    Ok(())
+}
+
+/// Drafts are hidden, and get the permissions of any new file.
+fn drafts(mode: u32) -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".devprof-");
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
+    #[cfg(not(unix))]
+    let _ = mode;
+    builder
+}
+
+/// Where a link leads, and the folder that this is in.
+fn place(path: &Path) -> (PathBuf, PathBuf) {
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new(".")).to_owned();
+    (path, folder)
+}
+
+pub(crate) enum NewFile {
+    Draft {
+        draft: NamedTempFile,
+        path: PathBuf,
+        force: bool,
+    },
+    /// Stdout, a pipe or a device.
+    Stream(Box<dyn Write>),
+}
+
+impl NewFile {
+    pub(crate) fn begin(path: &Path, force: bool) -> Result<Self> {
+        if path == "-" {
+            ensure!(!io::stdout().is_terminal(), "stdout is a terminal; send it to a file or a pipe");
+            return Ok(Self::Stream(Box::new(io::stdout())));
+        }
+        let begun = match path.metadata() {
+            Ok(found) if found.is_dir() => bail!("{} is a folder; give the name of a file", path.display()),
+            Ok(found) if !found.is_file() => File::create(path).map(|file| Self::Stream(Box::new(file))),
+            Ok(_) if !force => Err(io::ErrorKind::AlreadyExists.into()),
+            _ => {
+                let (path, folder) = place(path);
+                drafts(0o666).tempfile_in(folder).map(|draft| Self::Draft { draft, path, force })
+            }
+        };
+        begun.map_err(failure(path))
+    }
+
+    pub(crate) fn finish(self) -> io::Result<()> {
+        match self {
+            Self::Stream(mut stream) => stream.flush(),
+            Self::Draft { draft, path, force } => {
+                draft.as_file().sync_data()?;
+                let moved = if force { draft.persist(path) } else { draft.persist_noclobber(path) };
+                moved.map(drop).map_err(|failure| failure.error)
+            }
+        }
+    }
+}
+
+impl Write for NewFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Draft { draft, .. } => draft.write(bytes),
+            Self::Stream(stream) => stream.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A trace folder.
+pub(crate) struct NewFolder {
+    draft: TempDir,
+    path: PathBuf,
+    replaces: bool,
+}
+
+impl NewFolder {
+    pub(crate) fn begin(path: &Path, force: bool) -> Result<Self> {
+        ensure!(path != "-", "this format is a folder, which cannot go to stdout; give its name");
+        let replaces = path.exists() && !path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+        ensure!(
+            !replaces || Folder::is_at(path),
+            "{} exists and is not a devprof trace; choose another name",
+            path.display()
+        );
+        if replaces && !force {
+            return Err(failure(path)(io::ErrorKind::AlreadyExists.into()));
+        }
+        let (real, folder) = place(path);
+        let draft = drafts(0o777).tempdir_in(folder).map_err(failure(path))?;
+        Folder::create(draft.path())?;
+        Ok(Self { draft, path: real, replaces })
+    }
+
+    pub(crate) fn draft(&self) -> &Path {
+        self.draft.path()
+    }
+
+    pub(crate) fn finish(self) -> Result<()> {
+        if !self.path.exists() {
+            return fs::rename(&self.draft, &self.path).map_err(failure(&self.path));
+        }
+        // The folder itself stays, with any files of the user's in it.
+        if self.replaces {
+            layout::clear(&self.path).map_err(|refusal| {
+                anyhow!("cannot replace {}: {refusal}; choose another name", self.path.display())
+            })?;
+        }
+        let mut names = layout::TABLES.iter().chain(&[layout::MANIFEST, layout::PARTS]);
+        names
+            .try_for_each(|name| fs::rename(self.draft().join(name), self.path.join(name)))
+            .map_err(failure(&self.path))
+    }
+}

@@ -1,0 +1,256 @@
+//! One event, from its bytes to a few numbers. This runs in parallel, and is where the time goes.
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
+use crate::import::json::{self, Scanner, Stop};
+
+/// An index into [`Batch::raws`].
+pub(super) type Raw = u32;
+
+#[derive(Default)]
+pub(super) struct Batch {
+    pub(super) events: Vec<Event>,
+    /// Each distinct name and set of arguments, still encoded.
+    pub(super) raws: IndexSet<Box<[u8]>, FxBuildHasher>,
+    scratch: Vec<u8>,
+}
+
+/// A process's or a thread's id.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Id {
+    Number(i64),
+    Text(Raw),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Category {
+    Kernel,
+    Copy,
+    Fill,
+    /// What a queue waited for, which is not work.
+    QueueWait,
+    /// A range drawn over a queue's work, which is not work either.
+    QueueRange,
+    QueueCommand,
+    Call,
+    Wait,
+    Op,
+    /// An op or a range, in the old schema.
+    Operator,
+    Range,
+    Fallback,
+    Frame,
+    Step,
+    Unknown,
+}
+
+impl Category {
+    /// `None` for the profiler's notes on itself. The short names are those of our own export.
+    #[inline(always)]
+    fn of(name: &[u8]) -> Option<Self> {
+        Some(match name {
+            b"cpu_op" | b"op" => Self::Op,
+            b"cuda_runtime" | b"cuda_driver" | b"Runtime" | b"call" => Self::Call,
+            b"kernel" | b"Kernel" => Self::Kernel,
+            b"gpu_memcpy" | b"Memcpy" | b"copy" => Self::Copy,
+            b"gpu_memset" | b"Memset" => Self::Fill,
+            b"python_function" | b"frame" => Self::Frame,
+            b"user_annotation" | b"range" => Self::Range,
+            b"gpu_user_annotation" => Self::QueueRange,
+            b"cuda_sync" => Self::QueueWait,
+            b"Operator" => Self::Operator,
+            b"command" => Self::QueueCommand,
+            b"wait" => Self::Wait,
+            b"fallback" => Self::Fallback,
+            b"step" => Self::Step,
+            b"Trace" | b"overhead" => return None,
+            b"xpu_runtime"
+            | b"xpu_driver"
+            | b"mtia_runtime"
+            | b"privateuse1_runtime"
+            | b"privateuse1_driver" => Self::Call,
+            _ => Self::Unknown,
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Event {
+    pub(super) phase: u8,
+    pub(super) category: Category,
+    pub(super) name: Raw,
+    /// The members of `args` that matter, or for an unknown category all of them.
+    pub(super) arguments: Option<Raw>,
+    pub(super) pid: Id,
+    pub(super) tid: Id,
+    pub(super) start: i64,
+    pub(super) duration: i64,
+    /// 0 for none. For an asynchronous span, its id.
+    pub(super) correlation: u64,
+    pub(super) device: Option<u32>,
+    pub(super) stream: Option<i64>,
+}
+
+impl Batch {
+    #[inline(always)]
+    fn raw(raws: &mut IndexSet<Box<[u8]>, FxBuildHasher>, bytes: &[u8]) -> Raw {
+        raws.get_index_of(bytes).unwrap_or_else(|| raws.insert_full(bytes.into()).0) as Raw
+    }
+
+    #[inline(always)]
+    fn id(&mut self, raw: &[u8]) -> Id {
+        match raw {
+            [] => Id::Number(0),
+            [b'"', b'A'..=b'z', ..] => Id::Text(Self::raw(&mut self.raws, json::unquoted(raw))),
+            _ => json::integer(raw)
+                .map_or_else(|| Id::Text(Self::raw(&mut self.raws, json::unquoted(raw))), Id::Number),
+        }
+    }
+}
+
+/// The arguments that are the same for many events, and say something that the report uses.
+#[inline(always)]
+fn matters(key: &[u8]) -> bool {
+    matches!(
+        key,
+        b"grid"
+            | b"block"
+            | b"bytes"
+            | b"kind"
+            | b"registers per thread"
+            | b"shared memory"
+            | b"est. achieved occupancy %"
+            | b"Input Dims"
+            | b"Input dims"
+            | b"Input type"
+            | b"Input Strides"
+            | b"Concrete Inputs"
+            | b"Call stack"
+            | b"Collective name"
+            | b"In msg nelems"
+            | b"Out msg nelems"
+            | b"dtype"
+            | b"Group size"
+            | b"Process Group Name"
+            | b"Process Group Ranks"
+            | b"direction"
+            | b"blocking"
+            | b"pageable"
+            | b"flops"
+            | b"threads"
+    )
+}
+
+pub(super) fn parse(batch: &mut Batch, scanner: &mut Scanner) -> Result<(), Stop> {
+    let [mut phase, mut category, mut name, mut pid, mut tid, mut start, mut duration, mut id] = [&[][..]; 8];
+    let [mut arguments, mut correlation, mut device, mut stream] = [&[][..]; 4];
+    let scratch = &mut batch.scratch;
+    scratch.clear();
+    scanner.object(
+        #[inline(always)]
+        |scanner, key| {
+            match key {
+                b"ph" => phase = scanner.string()?,
+                b"cat" => category = json::unquoted(scanner.value()?),
+                b"name" if scanner.is_lenient => name = unescaped_name(scanner)?,
+                b"name" => name = json::unquoted(scanner.value()?),
+                b"pid" => pid = scanner.value()?,
+                b"tid" => tid = scanner.value()?,
+                b"ts" => start = scanner.value()?,
+                b"dur" => duration = scanner.value()?,
+                b"id" | b"id2" => id = scanner.value()?,
+                b"args" if scanner.peek()? == b'{' => {
+                    let from = scanner.at;
+                    scanner.object(
+                        #[inline(always)]
+                        |scanner, key| {
+                            let value = scanner.value()?;
+                            match key {
+                                b"correlation" | b"correlation_id" => correlation = value,
+                                b"device" => device = value,
+                                b"stream" => stream = value,
+                                _ if matters(key) => [b"\"", key, b"\":", value, b","]
+                                    .iter()
+                                    .for_each(|part| scratch.extend_from_slice(part)),
+                                _ => {}
+                            }
+                            Ok(())
+                        },
+                    )?;
+                    arguments = &scanner.bytes[from + 1..scanner.at - 1];
+                }
+                _ => drop(scanner.value()?),
+            }
+            Ok(())
+        },
+    )?;
+
+    let &[phase] = phase else { return Err(Stop::Damaged) };
+    let is_async = matches!(phase, b'b' | b'e' | b'S' | b'F');
+    // Flows say again what correlations do, and the other phases have no time in them to account for.
+    if !is_async && !matches!(phase, b'X' | b'B' | b'E' | b'i' | b'I' | b'R' | b'n' | b'C' | b'M') {
+        return if phase.is_ascii_alphabetic() || b"()=".contains(&phase) {
+            Ok(())
+        } else {
+            Err(Stop::Damaged)
+        };
+    }
+    let scope = category;
+    let Some(category) = Category::of(category) else { return Ok(()) };
+    let start = json::nanoseconds(start).or((phase == b'M').then_some(0)).ok_or(Stop::Damaged)?;
+    let duration = match (phase, duration) {
+        // Chrome leaves the length out of a span that had not ended.
+        (b'X', []) => -1,
+        (b'X', _) => json::nanoseconds(duration).ok_or(Stop::Damaged)?,
+        _ => 0,
+    };
+    let number = |raw: &[u8]| if raw.is_empty() { None } else { json::integer(raw) };
+    let arguments = if category == Category::Unknown || phase == b'C' { arguments } else { &batch.scratch };
+    let event = Event {
+        phase,
+        category,
+        arguments: (!arguments.is_empty()).then(|| Batch::raw(&mut batch.raws, arguments)),
+        name: Batch::raw(&mut batch.raws, name),
+        pid: batch.id(pid),
+        tid: batch.id(tid),
+        start,
+        duration,
+        correlation: match is_async {
+            true => std::hash::BuildHasher::hash_one(&FxBuildHasher, (scope, json::unquoted(id))),
+            false => number(correlation).unwrap_or(0) as u64,
+        },
+        device: number(device).and_then(|device| device.try_into().ok()),
+        // HIP's calls give a stream's address here.
+        stream: if category == Category::Call { None } else { number(stream) },
+    };
+    batch.events.push(event);
+    Ok(())
+}
+
+/// A name whose quotes were not escaped ends at the quote before the event's next key, on the same line.
+#[cold]
+fn unescaped_name<'a>(scanner: &mut Scanner<'a>) -> Result<&'a [u8], Stop> {
+    const KEYS: [&[u8]; 7] =
+        [b"\"pid\"", b"\"tid\"", b"\"ts\"", b"\"dur\"", b"\"cat\"", b"\"ph\"", b"\"args\""];
+    if scanner.peek()? != b'"' {
+        return Err(Stop::Damaged);
+    }
+    let rest = &scanner.bytes[scanner.at + 1..];
+    for quote in memchr::memchr2_iter(b'"', b'\n', rest) {
+        let is_key = |bytes: &[u8]| KEYS.iter().any(|key| bytes.starts_with(key));
+        // Past a key, the name's closing quote is lost, and going on would swallow the next event.
+        if rest[quote] == b'\n' || is_key(&rest[quote..]) {
+            return Err(Stop::Damaged);
+        }
+        if rest[quote + 1..]
+            .trim_ascii_start()
+            .strip_prefix(b",")
+            .is_some_and(|next| is_key(next.trim_ascii_start()))
+        {
+            scanner.at += quote + 2;
+            return Ok(&rest[..quote]);
+        }
+    }
+    Err(Stop::End)
+}

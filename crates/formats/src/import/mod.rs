@@ -1,0 +1,123 @@
+//! Reads any trace, which is recognised by its content. `docs/importing.md` says what each format gives.
+
+mod builder;
+mod chrome;
+mod find;
+mod json;
+mod link;
+mod nsys;
+mod rocprof;
+mod stream;
+mod vocabulary;
+mod xplane;
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use devprof_trace::{Part, Trace};
+pub use find::find;
+use stream::Stream;
+
+/// One part of a run, not yet read.
+#[derive(Clone, Debug)]
+pub enum Source {
+    Recorded(Part),
+    /// A file that the user named, or `-` for stdin.
+    Named(PathBuf),
+    /// A file in a folder that the user named, which need not be a trace.
+    Found(PathBuf),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Folder(#[from] devprof_trace::Error),
+    #[error("cannot read {path}: {cause}; check the path and its permissions")]
+    Read { path: PathBuf, cause: io::Error },
+    #[error(
+        "{path} is not a trace: {why}; give a folder from `devprof record`, PyTorch or Chrome trace JSON, Nsight \
+         Systems SQLite, rocprofv3 JSON or an xplane.pb"
+    )]
+    NotATrace { path: PathBuf, why: String },
+    #[error("{path} is {what}; {remedy}")]
+    Unusable { path: PathBuf, what: String, remedy: String },
+}
+
+/// Why a reader gives up.
+enum Refusal {
+    NotATrace(String),
+    Unusable { what: String, remedy: String },
+    Io(io::Error),
+}
+
+impl From<io::Error> for Refusal {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl Source {
+    pub fn load(&self) -> Result<Trace, Error> {
+        let path = match self {
+            Self::Recorded(part) => return Ok(part.load()?),
+            Self::Named(path) | Self::Found(path) => path,
+        };
+        read(path).map_err(|refusal| {
+            let path = if is_stdin(path) { "stdin".into() } else { path.clone() };
+            match refusal {
+                Refusal::NotATrace(why) => Error::NotATrace { path, why },
+                Refusal::Unusable { what, remedy } => Error::Unusable { path, what, remedy },
+                Refusal::Io(cause) => Error::Read { path, cause },
+            }
+        })
+    }
+}
+
+fn is_stdin(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+fn read(path: &Path) -> Result<Trace, Refusal> {
+    let mut stream =
+        Stream::open(if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })?;
+    let is_plain_file = stream.is_plain && !is_stdin(path) && path.is_file();
+    let head = stream.peek(4096);
+    let is_nsys_report =
+        path.extension().is_some_and(|extension| extension == "nsys-rep" || extension == "qdrep");
+    let builder = match head.trim_ascii_start().first() {
+        _ if head.starts_with(b"SQLite format 3\0") => match is_plain_file {
+            true => nsys::read(path),
+            false => nsys::read(stream.to_file()?.path()),
+        },
+        // Its first bytes may look like a blank line and a brace.
+        _ if xplane::is_one(head) => xplane::read(&mut stream),
+        Some(b'{' | b'[') => chrome::read(&mut stream),
+        _ if head.starts_with(b"NVIDIA Tegra Profiler Report") || is_nsys_report => Err(Refusal::Unusable {
+            what: "a report that only Nsight Systems can open".into(),
+            remedy: format!(
+                "run `nsys export --type sqlite {}`, and give the .sqlite file",
+                devprof_text::quoted(path)
+            ),
+        }),
+        None => Err(Refusal::NotATrace("it is empty".into())),
+        Some(_) if head.starts_with(b"PK\x03\x04") || head.get(257..262) == Some(b"ustar") => {
+            Err(Refusal::NotATrace("it is an archive, which must be unpacked first".into()))
+        }
+        Some(_) => Err(Refusal::NotATrace("it is in no format that devprof knows".into())),
+    };
+    let mut trace = match (builder, stream.failure.as_ref()) {
+        (Err(Refusal::NotATrace(_)), Some(failure)) => Err(Refusal::Unusable {
+            what: format!("cut or damaged before its first event ({failure})"),
+            remedy: "copy it again from where it was made".into(),
+        }),
+        (builder, _) => builder.map(link::finish),
+    }?;
+    if let Some(failure) = stream.failure {
+        trace.capture.gaps.push(match failure.kind() {
+            io::ErrorKind::UnexpectedEof => "the compressed file is cut short".into(),
+            _ => format!("the file is damaged ({failure}), so events may be wrong as well as missing"),
+        });
+    }
+    Ok(trace)
+}
