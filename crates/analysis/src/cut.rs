@@ -29,6 +29,17 @@ pub fn cut(mut trace: Trace, options: &Options) -> Trace {
         view.has_process(sample.process) && view.window(sample.process).contains(&sample.time_ns)
     });
 
+    let windows = (0..trace.processes.len() as u32)
+        .filter(|&process| view.has_process(process))
+        .map(|process| view.window(process).clone());
+    if let Some(window) =
+        windows.filter(|window| !window.is_empty()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+    {
+        let capture = &mut trace.capture;
+        capture.kept_from_ns = capture.kept_from_ns.max(Some(window.start).filter(|ns| *ns > i64::MIN));
+        capture.kept_to_ns =
+            capture.kept_to_ns.into_iter().chain(Some(window.end).filter(|ns| *ns < i64::MAX)).min();
+    }
     (trace.memory, trace.counters) = (memory, counters);
     if trace.spans.retain(|_, row| kept[row]) > 0 {
         trace.capture.warnings.push("this is a part that was cut out of a longer trace".into());

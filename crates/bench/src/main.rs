@@ -1,6 +1,7 @@
 //! `cargo bench -p devprof-bench -- [NAME...]`. `docs/benchmarks.md` has the method and the results.
 
 mod finish;
+mod import;
 mod launches;
 mod measure;
 mod spans;
@@ -12,7 +13,7 @@ use anyhow::{Result, ensure};
 type Benchmark = fn() -> Result<()>;
 
 const ALL: &[(&str, Benchmark)] =
-    &[("spans", spans::run), ("launches", launches::run), ("finish", finish::run)];
+    &[("spans", spans::run), ("launches", launches::run), ("finish", finish::run), ("import", import::run)];
 
 fn main() -> Result<ExitCode> {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use crate::progress::Progress;
 
-/// What became of the files in a folder that could not be read as traces.
+/// The files and parts of a folder that could not be read. They cost themselves alone.
 #[derive(Default)]
 pub(crate) struct Skipped {
     /// Those that may well have been traces, such as the empty file of a rank that died.
@@ -70,7 +70,7 @@ pub(crate) fn each<T: Send>(
         for (source, result) in batch.iter().zip(results) {
             match (source, result) {
                 (_, Ok(reduced)) => take(reduced).map(|()| has_any = true)?,
-                (Source::Found(_), Err(error)) => skipped.add(error),
+                (Source::Found(_) | Source::Recorded(_), Err(error)) => skipped.add(error),
                 (_, Err(error)) => return Err(error.into()),
             }
             progress.advance();

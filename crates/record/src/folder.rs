@@ -41,7 +41,9 @@ pub fn finished_part(trace: &Path, part: u32) -> PathBuf {
 /// The numbers that name the entries of a folder such as [`RAW`] or [`PARTS`], in order.
 pub fn numbered(folder: &Path) -> Vec<u32> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
-    let number = |name: &str| name.strip_suffix(".json").unwrap_or(name).parse().ok();
+    let number = |name: &str| {
+        name.strip_suffix(".json").or(name.strip_suffix(".parquet")).unwrap_or(name).parse().ok()
+    };
     let mut parts: Vec<_> = entries.filter_map(|entry| number(entry.file_name().to_str()?)).collect();
     parts.sort_unstable();
     parts

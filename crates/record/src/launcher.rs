@@ -3,6 +3,8 @@
 /// In order of trust: a launcher that runs inside another comes first.
 const RANKS: [&str; 5] = ["RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];
 
+const SIZES: [&str; 4] = ["WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"];
+
 /// The first variable of a row names a job; the others tell its attempts apart.
 const JOBS: [&[&str]; 7] = [
     &["DEVPROF_RUN_ID"],
@@ -21,6 +23,7 @@ const HINTS: [&str; 5] =
 #[derive(Clone, Debug, PartialEq)]
 pub struct Launcher {
     pub rank: Option<u32>,
+    pub world_size: Option<u32>,
     /// The same for all ranks of a run. It needs no escaping in JSON.
     pub(crate) run: String,
     /// Whether `run` comes from a launcher's own name for the job, and so differs in a rerun.
@@ -43,7 +46,8 @@ impl Launcher {
             b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' | b'-' | b'.' | b'_' => char::from(byte).to_string(),
             _ => format!("%{byte:02x}"),
         };
-        Self { rank, run: values.join(".").bytes().map(plain).collect(), named: job.is_some() }
+        let world_size = SIZES.iter().find_map(|name| get(name)?.trim().parse().ok());
+        Self { rank, world_size, run: values.join(".").bytes().map(plain).collect(), named: job.is_some() }
     }
 }
 

@@ -30,6 +30,8 @@ pub struct Lane {
 pub struct Gaps {
     /// Events before the first chunk that is left.
     pub leading: u64,
+    /// Its first chunks are gone, even if they held nothing but ends.
+    pub lacks_start: bool,
     /// Events known to be missing after it.
     pub inner: u64,
     /// Places that are damaged or cut.
@@ -100,7 +102,7 @@ impl Lane {
             }
             let first = header.first_event.number();
             match next {
-                None => gaps.leading = first,
+                None => (gaps.leading, gaps.lacks_start) = (first, header.sequence > 0),
                 Some((_, expected)) => gaps.inner += first.saturating_sub(expected.number()),
             }
             let mut records = Records::new(body, header.first_event);

@@ -70,7 +70,7 @@ impl FromStr for KeepLast {
             .ok()
             .filter(|time| !time.is_zero() && text.ends_with(char::is_lowercase))
             .map(Self::Time)
-            .ok_or_else(|| format!("`{text}` is neither a time like 30s nor a size like 100MB"))
+            .ok_or_else(|| format!("`{text}` is neither a time like 30s or 5min, nor a size like 5MB"))
     }
 }
 

@@ -10,18 +10,22 @@ const COLUMNS: [&str; 5] = ["before", "after", "change", "noise", "runs"];
 /// GitHub takes no comment above 65,536 characters, and one kernel's name may have thousands.
 const MARKDOWN_NAME: usize = 120;
 
+/// An op that launches nothing may come and go at no cost.
+fn is_shown(row: &&Change) -> bool {
+    row.verdict != Verdict::Same && (row.before_ns, row.after_ns) != (0, 0)
+}
+
 /// Each table's title, and the rows to show: every overall time, and of the rest what changed.
 fn tables(diff: &Diff) -> Vec<(String, Vec<&Change>)> {
     let overall = (format!("For each {}", diff.per), diff.overall.iter().collect());
-    let changed = diff.tables().map(|(title, rows)| {
-        (title.into(), rows.iter().filter(|row| row.verdict != Verdict::Same).collect())
-    });
+    let changed = diff.tables().map(|(title, rows)| (title.into(), rows.iter().filter(is_shown).collect()));
     std::iter::once(overall).chain(changed).filter(|(_, rows): &(_, Vec<_>)| !rows.is_empty()).collect()
 }
 
 fn cells(row: &Change) -> [String; 6] {
     let change = match (row.verdict, row.change_percent) {
         (Verdict::Same, _) => "same".into(),
+        (Verdict::MoreOften, _) => "more often".into(),
         (Verdict::New, _) => "new".into(),
         (Verdict::Gone, _) => "gone".into(),
         (_, Some(percent)) => format!("{percent:+.1}%"),
@@ -47,10 +51,8 @@ fn headline(diff: &Diff) -> String {
             .filter(|_| row.verdict != Verdict::Same)
     };
     let overall = diff.overall.iter().filter_map(said).reduce(|all, next| format!("{all}, and {next}"));
-    let rows =
-        diff.tables().iter().flat_map(|(_, rows)| *rows).filter(|row| row.verdict != Verdict::Same).count()
-            as u64;
-    match (overall, diff.fail_above_percent) {
+    let rows = diff.tables().iter().flat_map(|(_, rows)| *rows).filter(is_shown).count() as u64;
+    let line = match (overall, diff.fail_above_percent) {
         _ if !diff.comparable => "The runs cannot be compared".into(),
         (Some(overall), Some(limit)) if diff.regressed => {
             format!("REGRESSED by more than {limit}%: {overall}")
@@ -60,7 +62,16 @@ fn headline(diff: &Diff) -> String {
             format!("No change overall, though {} beyond noise", counted(rows, "row differs", "rows differ"))
         }
         (None, _) => "No change beyond noise".into(),
-    }
+    };
+    let new = [
+        (&diff.fallbacks, "new CPU fallback", "new CPU fallbacks"),
+        (&diff.waits, "new kind of wait", "new kinds of wait"),
+    ]
+    .map(|(rows, one, many)| {
+        let count = rows.iter().filter(|row| row.verdict == Verdict::New).count() as u64;
+        (count > 0).then(|| counted(count, one, many))
+    });
+    new.into_iter().flatten().fold(line, |line, new| format!("{line}; {new}"))
 }
 
 pub fn diff(diff: &Diff, style: Style) -> String {

@@ -60,7 +60,8 @@ impl Folder {
 
     pub fn parts(&self) -> Result<Vec<Part>, Error> {
         // Raw first: a part that is finished meanwhile is then in one list at least.
-        let mut numbers = [RAW, PARTS].map(|name| layout::numbered(&self.path.join(name))).concat();
+        // Tables that nothing vouches for are a part too, whose loss must be told.
+        let mut numbers = [RAW, PARTS, "spans"].map(|name| layout::numbered(&self.path.join(name))).concat();
         numbers.sort_unstable();
         numbers.dedup();
         if numbers.is_empty() {
@@ -85,7 +86,7 @@ impl Part {
 
     /// Reads it, changing nothing.
     pub fn load(&self) -> Result<Trace, Error> {
-        let raw = (!self.is_finished()).then(|| assemble(&self.raw()));
+        let raw = (!self.is_finished() && self.raw().exists()).then(|| assemble(&self.raw()));
         // It may have been finished, and its raw files removed, while they were read.
         raw.filter(|_| !self.is_finished()).unwrap_or_else(|| store::read(&self.trace, self.number))
     }

@@ -56,6 +56,8 @@ pub enum Verdict {
     Same,
     Slower,
     Faster,
+    /// A wait or a fallback that runs more often, though in about the same time.
+    MoreOften,
     New,
     Gone,
 }
@@ -77,7 +79,11 @@ fn change(table: Table, name: &str, sides: [(&Series, f64); 2], has_devices: boo
     let verdict = match after - before {
         _ if before_count == 0.0 => Verdict::New,
         _ if after_count == 0.0 => Verdict::Gone,
-        change if change.abs() <= noise.unwrap_or(floor) => Verdict::Same,
+        change if change.abs() <= noise.unwrap_or(floor) => {
+            let is_more =
+                matches!(table, Table::Waits | Table::Fallbacks) && after_count >= before_count * 1.05 + 0.5;
+            if is_more { Verdict::MoreOften } else { Verdict::Same }
+        }
         change if change > 0.0 => Verdict::Slower,
         _ => Verdict::Faster,
     };

@@ -30,16 +30,10 @@ pub(super) fn find(site: &mut Site, timeline: &Timeline, whole: &Breakdown) {
             );
             stretch.clear();
         }
-        stretch.drain(..).for_each(|gap| unexplained.add(&gap, 0));
+        stretch.drain(..).for_each(|gap| unexplained.add(&gap));
     };
     for gap in timeline.gaps(&timeline.span) {
         let (ns, loading) = (length(&gap.stretch), timeline.starved(&gap));
-        if loading > 0 {
-            let loads = &timeline.host.loads;
-            let load =
-                loads[..loads.partition_point(|&row| spans.start[row] < gap.stretch.end)].last().copied();
-            starved.add(loading, gap.stretch.start, load);
-        }
         if ns - loading > LONG_GAP_NS {
             long.add(ns - loading, gap.stretch.start, launch(&gap));
         } else if gap.cause == Cause::Host
@@ -55,11 +49,16 @@ pub(super) fn find(site: &mut Site, timeline: &Timeline, whole: &Breakdown) {
             }
             stretch.push(gap);
         } else if !(gap.cause == Cause::Host && timeline.follows_wait(&gap) && ns < LAUNCH_BOUND_NS) {
-            unexplained.add(&gap, loading);
+            unexplained.add(&gap);
         }
     }
     end_stretch(&mut stretch, &mut unexplained);
 
+    for load in timeline.starving.inside(&timeline.span) {
+        let loads = &timeline.host.loads;
+        let row = loads[..loads.partition_point(|&row| spans.start[row] < load.end)].last().copied();
+        starved.add(length(&load) - timeline.busy.within(&load), load.start, row);
+    }
     let (idle, times) = (time(whole.idle_ns), counted(starved.count, "time", "times"));
     site.report(
         "data_loader",
@@ -81,25 +80,31 @@ pub(super) fn find(site: &mut Site, timeline: &Timeline, whole: &Breakdown) {
         format!("The device finished work faster than the host launched it: {launches} in {stretches} came late, by {} in all. Profiling adds to this.", time(bound.cost_ns)),
         "Launch less: capture a graph (CUDA graphs, torch.compile), fuse small kernels, or use a larger batch.",
     );
-    let low = unexplained.cases();
-    site.report(
-        "low_utilisation",
-        low,
-        format!("The device was under 50% busy in {} of {PIECES} equal stretches, with {} of idle time that no other rule explains.", low.count, time(low.cost_ns)),
-        "See what the host does between launches there, and overlap it with the device's work.",
+    let (low, (why, remedy)) = (unexplained.cases(), unexplained.main_cause());
+    let (pieces, idle) = (low.count, time(low.cost_ns));
+    let message = format!(
+        "The device was under 50% busy in {pieces} of {PIECES} equal stretches, with {idle} of idle time that no \
+         other rule explains. Mostly, {why}."
     );
+    site.report("low_utilisation", low, message, remedy);
 }
 
 /// Idle time that is left over, in each piece of the span, with the launch that ended the most of it.
 struct Unexplained<'a> {
     timeline: &'a Timeline<'a>,
     piece_ns: i64,
+    by_cause: [i64; 4],
     pieces: [(i64, (i64, Option<usize>)); PIECES as usize],
 }
 
 impl<'a> Unexplained<'a> {
     fn new(timeline: &'a Timeline<'a>) -> Self {
-        Self { timeline, piece_ns: length(&timeline.span) / PIECES + 1, pieces: [Default::default(); _] }
+        Self {
+            timeline,
+            piece_ns: length(&timeline.span) / PIECES + 1,
+            by_cause: [0; _],
+            pieces: [Default::default(); _],
+        }
     }
 
     fn piece(&self, index: i64) -> std::ops::Range<i64> {
@@ -107,17 +112,48 @@ impl<'a> Unexplained<'a> {
         shared(&(at(index)..at(index + 1)), &self.timeline.span)
     }
 
-    fn add(&mut self, gap: &Gap, loading_ns: i64) {
+    fn add(&mut self, gap: &Gap) {
         let index = |ns: i64| length(&(self.timeline.span.start..ns)) / self.piece_ns;
         for index in index(gap.stretch.start)..=index(gap.stretch.end) {
             let part = shared(&gap.stretch, &self.piece(index));
-            let ns =
-                length(&part) - if loading_ns > 0 { self.timeline.host.loading.within(&part) } else { 0 };
+            let explained =
+                if gap.cause == Cause::Host { &self.timeline.host.held } else { &self.timeline.starving };
+            let ns = length(&part) - explained.within(&part);
+            add(&mut self.by_cause[gap.cause as usize], ns);
             let (total, longest) = &mut self.pieces[index as usize];
             add(total, ns);
             *longest = (*longest)
                 .max((ns, gap.next.and_then(|next| self.timeline.view.trace.spans.launch_of(next))));
         }
+    }
+
+    /// In words, with its remedy.
+    fn main_cause(&self) -> (&'static str, &'static str) {
+        const WORDS: [(Cause, &str, &str); 4] = [
+            (
+                Cause::Host,
+                "the host had not launched the next work",
+                "See what the host does between launches there, and overlap it with the device's work.",
+            ),
+            (
+                Cause::BetweenKernels,
+                "it paused between short kernels",
+                "Fuse small kernels, or use a larger batch.",
+            ),
+            (
+                Cause::Dependency,
+                "queued work waited for an event, a queue or a process",
+                "See what that work waits for, and queue other work beside it.",
+            ),
+            (
+                Cause::Unknown,
+                "the trace lacks the launches that would tell why",
+                "Record the host's API calls too.",
+            ),
+        ];
+        let (_, why, remedy) =
+            WORDS.into_iter().max_by_key(|(cause, ..)| self.by_cause[*cause as usize]).unwrap_or(WORDS[0]);
+        (why, remedy)
     }
 
     fn cases(&self) -> Cases {

@@ -84,20 +84,27 @@ impl Stall {
     }
 }
 
-/// For each of these host spans, in order, the idle time after it that being held up so far explains.
+/// For each of these host spans, in order, the idle time after it that being held up in it explains.
 fn gains(timeline: &Timeline, held: &[usize]) -> Vec<i64> {
     let (spans, mut gains) = (&timeline.view.trace.spans, vec![0; held.len()]);
-    let (mut lead, mut begun) = (0, 0);
+    // What each has held the host for and no idle time has used up yet. The latest is used first.
+    let (mut leads, mut begun) = (Vec::new(), 0);
     for gap in
         timeline.gaps(&timeline.span).take_while(|_| !held.is_empty()).filter(|gap| gap.cause == Cause::Host)
     {
         while let Some(&row) = held.get(begun).filter(|&&row| spans.start[row] < gap.stretch.end) {
-            add(&mut lead, length(&shared(&timeline.view.stretch(row), &timeline.span)));
+            leads.push((begun, length(&shared(&timeline.view.stretch(row), &timeline.span))));
             begun += 1;
         }
-        let gain = lead.min(length(&gap.stretch) - timeline.starved(&gap));
-        lead -= gain;
-        add(&mut gains[begun.max(1) - 1], gain);
+        let mut idle = length(&gap.stretch) - timeline.starved(&gap);
+        while idle > 0
+            && let Some((index, lead)) = leads.pop()
+        {
+            let gain = lead.min(idle);
+            add(&mut gains[index], gain);
+            idle -= gain;
+            leads.extend((lead > gain).then_some((index, lead - gain)));
+        }
     }
     gains
 }

@@ -1,10 +1,17 @@
 //! How complete the capture is.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
+
 use devprof_text::{counted, duration};
 use devprof_trace::Measured;
 use serde::Serialize;
 
+use crate::intervals::shared;
 use crate::view::{Owner, View};
+
+/// Short-lived ranks of one run may miss each other by this much.
+const APART_NS: i64 = 5_000_000_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct CaptureRow {
@@ -20,6 +27,9 @@ pub struct CaptureRow {
     pub processes: u64,
     /// From the beginning to the last event, in the longest part.
     pub duration_ns: i64,
+    /// Where only a stretch of the run was kept: its ends.
+    pub kept_from_ns: Option<i64>,
+    pub kept_to_ns: Option<i64>,
     pub command: Option<String>,
     /// What is missing and why, and then anything else to bear in mind.
     pub warnings: Vec<String>,
@@ -49,6 +59,10 @@ pub(crate) struct Captures {
     /// Whether the options leave any event, and any device.
     selected: bool,
     has_device: bool,
+    ranks: BTreeSet<u32>,
+    world_size: Option<u32>,
+    /// Among the parts that are ranks: the latest beginning, and the earliest end.
+    together: Option<Range<i64>>,
     estimated: u64,
     /// Work that starts before its launch by more than the clock's uncertainty, and the worst case.
     early: u64,
@@ -76,10 +90,15 @@ impl Captures {
                 unfinished: spans.unfinished.iter().filter(|open| **open).count() as u64,
                 processes: trace.processes.len() as u64,
                 duration_ns: last.map_or(0, |last| view.relative(last).max(0)),
+                kept_from_ns: capture.kept_from_ns.map(|ns| view.relative(ns)),
+                kept_to_ns: capture.kept_to_ns.map(|ns| view.relative(ns)),
                 command: capture.command.clone(),
                 ..CaptureRow::default()
             },
             parts: 1,
+            ranks: trace.processes.iter().filter_map(|process| process.rank).collect(),
+            world_size: capture.world_size,
+            together: rank.flatten().and(last).map(|last| capture.origin_ns..last),
             gaps: of_rank(&capture.gaps),
             notes: of_rank(&capture.warnings),
             ..Self::default()
@@ -126,6 +145,11 @@ impl Captures {
         (self.selected, self.has_device) =
             (self.selected | other.selected, self.has_device | other.has_device);
         row.duration_ns = row.duration_ns.max(other.row.duration_ns);
+        (row.kept_from_ns, row.kept_to_ns) =
+            (row.kept_from_ns.max(other.row.kept_from_ns), row.kept_to_ns.max(other.row.kept_to_ns));
+        self.ranks.extend(other.ranks);
+        self.world_size = self.world_size.max(other.world_size);
+        self.together = self.together.take().into_iter().chain(other.together).reduce(|a, b| shared(&a, &b));
         row.command = row.command.take().or(other.row.command);
         self.earliest_ns = self.earliest_ns.max(other.earliest_ns);
         for (ours, theirs) in [(&mut self.gaps, other.gaps), (&mut self.notes, other.notes)] {
@@ -157,6 +181,18 @@ impl Captures {
         row.complete = row.warnings.is_empty() && row.discarded == 0 && row.untimed == 0;
 
         row.warnings.extend(self.notes.into_iter().map(worded));
+        if let Some(all) = self.world_size.filter(|&all| (2..all as usize).contains(&self.ranks.len())) {
+            let absent = (0..all).find(|rank| !self.ranks.contains(rank)).unwrap_or(0);
+            row.warnings.push(format!(
+                "only {} of the run's {all} ranks are here; the first that is not is {absent}",
+                self.ranks.len()
+            ));
+        }
+        if let Some(apart) =
+            self.together.map(|all| all.start.saturating_sub(all.end)).filter(|ns| *ns > APART_NS)
+        {
+            row.warnings.push(format!("one rank ended {} before another began: they are of different runs, or their clocks disagree", duration(apart as f64)));
+        }
         if !self.selected || !self.has_device {
             row.warnings.push("nothing matches the selection; check it against a report without one".into());
         }

@@ -5,11 +5,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
 use devprof_trace::Kind;
 
 use super::add_known;
 use super::groups::Collector;
+use crate::intervals::{length, shared};
 use crate::view::View;
 
 /// What a thread has launched so far. The sums wrap, as only their differences count.
@@ -45,6 +47,8 @@ struct Thread<'a, 'b> {
     stack: Vec<(i64, Option<usize>, bool)>,
     /// The time up to which self time has been charged.
     charged: i64,
+    /// Outside it, what was inside a span is not known.
+    kept: Range<i64>,
 }
 
 pub(super) fn charge<'b>(view: &View<'b>, collector: &mut Collector<'b>) {
@@ -58,6 +62,8 @@ pub(super) fn charge<'b>(view: &View<'b>, collector: &mut Collector<'b>) {
         depths: Vec::new(),
         stack: Vec::new(),
         charged: 0,
+        kept: view.trace.capture.kept_from_ns.unwrap_or(i64::MIN)
+            ..view.trace.capture.kept_to_ns.unwrap_or(i64::MAX),
     };
     for (_, rows) in view.threads() {
         rows.for_each(|row| thread.take(row));
@@ -138,7 +144,7 @@ impl Thread<'_, '_> {
             let until = end.min(now).max(self.charged);
             if let Some(group) = group {
                 let ns = &mut self.collector.groups[group].self_host_ns;
-                *ns = ns.saturating_add(until.saturating_sub(self.charged));
+                *ns = ns.saturating_add(length(&shared(&(self.charged..until), &self.kept)));
             }
             self.charged = until;
             if !has_ended(end) {

@@ -29,7 +29,7 @@ pub struct Breakdown {
     pub idle_causes: IdleCauses,
 }
 
-/// They add up to the idle time. In the first five, the next work had not been launched yet.
+/// They add up to the idle time. In the first five, the host had fallen behind.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct IdleCauses {
     pub data_loader_ns: i64,
@@ -95,7 +95,7 @@ impl Timeline<'_> {
     /// The part of a gap that the data loader explains.
     #[inline]
     pub(crate) fn starved(&self, gap: &Gap) -> i64 {
-        if gap.cause == Cause::Host { self.host.loading.within(&gap.stretch) } else { 0 }
+        self.starving.within(&gap.stretch)
     }
 
     /// Whether the host came back from a wait in this gap.
@@ -112,14 +112,14 @@ impl Timeline<'_> {
             [&self.busy, &self.kernels, &self.compute, &self.communication].map(|set| set.within(window));
         let mut causes = IdleCauses::default();
         for gap in self.gaps(window) {
-            let mut rest = length(&gap.stretch);
+            let starved = self.starved(&gap);
+            add(&mut causes.data_loader_ns, starved);
+            let mut rest = length(&gap.stretch) - starved;
             if gap.cause == Cause::Host {
-                let IdleCauses { data_loader_ns, fallback_ns, allocation_ns, .. } = &mut causes;
-                for (total, set) in [
-                    (data_loader_ns, &self.host.loading),
-                    (fallback_ns, &self.host.falling_back),
-                    (allocation_ns, &self.host.allocating),
-                ] {
+                let IdleCauses { fallback_ns, allocation_ns, .. } = &mut causes;
+                for (total, set) in
+                    [(fallback_ns, &self.host.falling_back), (allocation_ns, &self.host.allocating)]
+                {
                     let ns = set.within(&gap.stretch).min(rest);
                     add(total, ns);
                     rest -= ns;

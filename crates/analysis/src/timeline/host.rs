@@ -10,6 +10,8 @@ pub(crate) struct Host {
     pub(crate) loading: Intervals,
     pub(crate) allocating: Intervals,
     pub(crate) falling_back: Intervals,
+    /// Waits, fallbacks and loads together, each of which has a rule of its own.
+    pub(crate) held: Intervals,
     /// Calls that wait for a device, by their ends. Each has the copy that it made or was called for, if any.
     pub(crate) waits: Vec<(usize, Option<usize>)>,
     /// Rows, by their starts.
@@ -36,6 +38,8 @@ impl Host {
         }
         for host in &mut hosts {
             host.waits.sort_by_key(|&(row, _)| spans.end(row));
+            let held = host.waits.iter().map(|(row, _)| row).chain(&host.fallbacks).chain(&host.loads);
+            host.held = Intervals::union(held.map(|&row| view.stretch(row)).collect());
             [host.loading, host.allocating, host.falling_back] =
                 [&mut host.loads, &mut host.allocations, &mut host.fallbacks].map(|rows| {
                     rows.sort_by_key(|&row| spans.start[row]);

@@ -32,6 +32,8 @@ pub(crate) struct Timeline<'a> {
     pub(crate) kernels: Intervals,
     pub(crate) compute: Intervals,
     communication: Intervals,
+    /// The waits for a batch in which the device ran out of work.
+    pub(crate) starving: Intervals,
 }
 
 /// A timeline for each device that has work in or around the window.
@@ -62,9 +64,10 @@ pub(crate) fn timelines<'a>(view: &'a View<'a>, hosts: &'a [Host]) -> Vec<Timeli
             None => Some(shared(&busy.extent()?, view.window(device.process)))
                 .filter(|span| !span.is_empty() || selected.count() > 0)?,
         };
-        Some(Timeline {
+        let (host, starving) = (&hosts[device.process as usize], Intervals::default());
+        let mut timeline = Timeline {
             view,
-            host: &hosts[device.process as usize],
+            host,
             device,
             id,
             span,
@@ -74,7 +77,12 @@ pub(crate) fn timelines<'a>(view: &'a View<'a>, hosts: &'a [Host]) -> Vec<Timeli
             kernels,
             compute,
             communication,
-        })
+            starving,
+        };
+        let starves = |load: &&Range<i64>| timeline.gaps(load).any(|gap| gap.cause == Cause::Host);
+        timeline.starving =
+            Intervals::union(host.loading.stretches().iter().filter(starves).cloned().collect());
+        Some(timeline)
     };
     trace.devices.iter().zip(work).zip(0..).filter_map(timeline).collect()
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use devprof_analysis::{Options, Summary};
 use devprof_record::folder::{MANIFEST, PARTS, RAW};
+use devprof_record::launcher::Launcher;
 use devprof_record::session::Session;
 use devprof_trace::Part;
 
@@ -27,6 +28,7 @@ pub(crate) fn conclude(session: Session, unseen: &Unseen, quiet: bool) -> Result
     let (part, path) = (Part::new(session.trace(), session.part()), quoted(shown(session.trace())));
     drop(session);
     let mut trace = part.load()?;
+    trace.capture.world_size = Launcher::from_environment().world_size;
     if trace.tracks.iter().all(|track| track.device.is_none()) {
         let capture = &trace.capture;
         let events = trace.spans.len() + trace.memory.len() + trace.counters.len();

@@ -8,6 +8,8 @@ mod unseen;
 mod watcher;
 
 #[cfg(unix)]
+mod inherited;
+#[cfg(unix)]
 #[path = "unix.rs"]
 mod system;
 #[cfg(not(unix))]

@@ -10,6 +10,9 @@ pub(crate) fn find(program: &OsStr) -> Result<PathBuf> {
     which::which(program).map_err(|_| {
         let (name, is_bare) = (path.display(), path.components().count() == 1);
         match (path.is_file(), is_bare) {
+            (false, false) if path.is_dir() => {
+                anyhow!("cannot run {name}: it is a folder; name the program in it")
+            }
             (true, true) => anyhow!("cannot run {name}: it is not on PATH; write ./{name} for the one here"),
             (true, false) => {
                 anyhow!("cannot run {name}: it is not executable; use chmod +x, or name its interpreter")

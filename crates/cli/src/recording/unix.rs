@@ -9,23 +9,25 @@ use std::time::{Duration, Instant};
 use devprof_record::session::{Ending, Halt};
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
+use super::inherited;
 use super::watcher::{Watcher, children};
 use super::witness::Witness;
 
-const PASSED_ON: [i32; 5] = [SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2];
+pub(super) const PASSED_ON: [i32; 6] = [SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2];
 /// How long a process that is left behind gets to start recording, or after a signal to end.
 const GRACE: Duration = Duration::from_secs(3);
 
 /// Runs the program to its end, and then waits for what it left recording.
 pub(crate) fn supervise(mut command: Command, watcher: &mut Watcher, wait_all: bool) -> io::Result<Ending> {
+    inherited::restore_in(&mut command);
     let signals = catch_signals()?;
     #[cfg(target_os = "linux")]
     // SAFETY: it only makes orphans of our descendants our own children.
     unsafe {
         libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong);
     }
-    let mut program = command.spawn()?;
     let mut family = Family { signals, witness: Witness::start(), told_to_stop: None };
+    let mut program = command.spawn()?;
     watcher.session.set_program(program.id());
 
     let mut next_look = Instant::now() + Duration::from_millis(20);
@@ -44,26 +46,20 @@ pub(crate) fn supervise(mut command: Command, watcher: &mut Watcher, wait_all: b
 }
 
 /// From here on these signals no longer end devprof, so that the trace is finished and the summary printed.
-fn catch_signals() -> io::Result<Receiver<i32>> {
-    // One that is ignored, as under `nohup`, must stay so for the program.
-    let is_ignored = |signal: i32| {
-        // SAFETY: a zeroed `sigaction` is valid, and with no new action the call only fills it.
-        unsafe {
-            let mut action = std::mem::zeroed::<libc::sigaction>();
-            libc::sigaction(signal, std::ptr::null(), &mut action);
-            action.sa_sigaction == libc::SIG_IGN
-        }
-    };
-    // SIGXFSZ would end us at `ulimit -f` while we write the tables.
-    let wanted = PASSED_ON.into_iter().chain([SIGQUIT, libc::SIGXFSZ]).filter(|&signal| !is_ignored(signal));
+fn catch_signals() -> io::Result<Receiver<(i32, Instant)>> {
+    // SIGXFSZ would end us at `ulimit -f` while we write the tables. One that is ignored, as under `nohup`,
+    // must stay so for the program.
+    let wanted =
+        PASSED_ON.into_iter().chain([libc::SIGXFSZ]).filter(|&signal| !inherited::is_ignored(signal));
     let mut caught = signal_hook::iterator::Signals::new(wanted.chain([SIGCHLD]))?;
     let (sender, receiver) = mpsc::channel();
-    std::thread::Builder::new().spawn(move || caught.forever().for_each(|signal| _ = sender.send(signal)))?;
+    std::thread::Builder::new()
+        .spawn(move || caught.forever().for_each(|signal| _ = sender.send((signal, Instant::now()))))?;
     Ok(receiver)
 }
 
 struct Family {
-    signals: Receiver<i32>,
+    signals: Receiver<(i32, Instant)>,
     witness: Witness,
     told_to_stop: Option<Instant>,
 }
@@ -80,12 +76,12 @@ impl Family {
 
     /// Waits for a signal, and sends it to each of these children that has not had it.
     fn pass_on_signal(&mut self, patience: Duration, children: &[u32]) {
-        let Some(signal) =
-            self.signals.recv_timeout(patience).ok().filter(|signal| PASSED_ON.contains(signal))
+        let Some((signal, came)) =
+            self.signals.recv_timeout(patience).ok().filter(|(signal, _)| PASSED_ON.contains(signal))
         else {
             return;
         };
-        let to_group = self.witness.also_got(signal);
+        let to_group = self.witness.also_got(signal, came);
         for &pid in children {
             // SAFETY: an unreaped child's id cannot have gone to another process.
             unsafe {

@@ -85,13 +85,16 @@ impl Unseen {
                 );
             }
         }
-        let rocprof = format!("rocprofv3 --sys-trace --output-format json -- {}", self.command);
+        let rocprof = format!(
+            "`rocprofv3 --sys-trace --output-format json -- {}`, and give its JSON to `devprof report`",
+            self.command
+        );
         if uses(Runtime::Rocm) {
             warnings.push(format!(
-                "the program uses ROCm, which devprof does not hook; record it with: {rocprof}"
+                "the program uses ROCm, which devprof does not hook; record it with {rocprof}"
             ));
         } else if !has_events && Path::new("/dev/kfd").exists() {
-            warnings.push(format!("if the program uses ROCm, record it with: {rocprof}"));
+            warnings.push(format!("if the program uses ROCm, record it with {rocprof}"));
         }
         for (_, name) in
             [(Runtime::Cuda, "CUDA"), (Runtime::Vulkan, "Vulkan")].iter().filter(|row| uses(row.0))

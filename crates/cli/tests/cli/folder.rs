@@ -100,3 +100,16 @@ fn nothing_is_overwritten_unasked() {
     assert_eq!(names(&sandbox.report(&["workload.devprof"]), "ranges"), ["one"]);
     assert_eq!(names(&sandbox.report(&["workload-2.devprof"]), "ranges"), ["two"]);
 }
+
+#[test]
+fn missing_ranks_and_parts_are_told() {
+    let sandbox = Sandbox::new().with("WORLD_SIZE", "4");
+    for rank in ["RANK=0", "RANK=1", "RANK=3"] {
+        sandbox.run(&["env", rank, DEVPROF, "record", "-o", "trace", workload(), "everything"]).ok();
+    }
+    assert_says(&sandbox.report(&["trace"])["capture"]["warnings"], &["only 3 of the run's 4 ranks", "is 2"]);
+    fs::remove_file(sandbox.path("trace/parts/1.json")).unwrap();
+    let report = sandbox.report(&["trace"]);
+    assert_eq!((&report["capture"]["complete"], rows(&report, "devices").len()), (&json!(false), 2));
+    assert_says(&report["capture"]["warnings"], &["parts/1.json"]);
+}

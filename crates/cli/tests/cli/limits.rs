@@ -105,8 +105,8 @@ fn keep_last_holds_the_end_with_its_names_and_clock() {
             moments[0] > 0 && (keep != "400ms" || moments[moments.len() - 1] - moments[0] < 1000),
             "{moments:?}"
         );
-        // Beside what the program sent, memory in use is restated now and then.
-        assert!(kept_and(&report, "discarded") >= ran.stdout.trim().parse().unwrap());
+        assert_eq!(kept_and(&report, "discarded"), ran.stdout.trim().parse::<i64>().unwrap());
+        assert!(number(&report["capture"]["kept_from_ns"]) > 0);
         assert_has(&report["capture"], json!({"dropped": 0, "unfinished": 0}));
         assert_has(row(&report, "kernels", "kernel"), json!({"measured": "device"}));
         assert!(number(&row(&report, "ranges", "tick")["count"]) > 1000);
@@ -121,4 +121,21 @@ fn keep_last_bounds_the_disk() {
     sandbox.run(&[workload(), "spans", "1000000", "1"]).ok();
     assert!(disk_use(&sandbox) <= 1_000_000);
     assert_eq!(kept_and(&sandbox.report(&["trace"]), "discarded"), 1_000_000);
+}
+
+#[test]
+fn work_whose_end_was_discarded_with_another_threads_log_is_not_unfinished() {
+    let (_, report) = Sandbox::new().record(&["--keep-last", "200kB"], &[workload(), "handed-over"]);
+    assert_eq!((kept_and(&report, "discarded"), &report["capture"]["unfinished"]), (200_020, &json!(0)));
+}
+
+#[test]
+fn a_span_that_outlives_the_window_gets_no_self_time_after_it() {
+    let (ran, report) = Sandbox::new().record(&["--duration", "1s"], &[workload(), "outliving"]);
+    let outer = row(&report, "ranges", "outer");
+    assert!(
+        number(&outer["host_ns"]) >= 2_000_000_000 && number(&outer["self_host_ns"]) <= 1_000_000_000,
+        "{outer}"
+    );
+    assert_says(&ran.stderr, &["between 0 ns and 1.00 s of the run"]);
 }

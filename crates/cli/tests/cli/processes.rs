@@ -2,7 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use libc::{SIGINT, SIGTERM};
+use libc::{SIGINT, SIGQUIT, SIGTERM};
 use serde_json::json;
 
 use crate::support::*;
@@ -52,7 +52,14 @@ fn one_that_never_records_is_given_up_on_and_lives() {
 #[test]
 fn a_signal_reaches_the_program_once_and_the_summary_prints() {
     let program = needs!(c_program("signals"));
-    for (number, to_group) in [(SIGINT, true), (SIGINT, false), (SIGTERM, true), (SIGTERM, false)] {
+    for (number, to_group) in [
+        (SIGINT, true),
+        (SIGINT, false),
+        (SIGTERM, true),
+        (SIGTERM, false),
+        (SIGQUIT, true),
+        (SIGQUIT, false),
+    ] {
         let sandbox = Sandbox::new();
         let mut running = sandbox.start_recording(&[], &[program]);
         running.program();
@@ -61,6 +68,25 @@ fn a_signal_reaches_the_program_once_and_the_summary_prints() {
         assert_eq!(ran.status.code(), Some(11), "signal {number}, to the group: {to_group}");
         assert_says(&ran.stderr, &["Capture complete"]);
     }
+}
+
+#[test]
+fn two_quick_signals_to_the_group_arrive_as_two() {
+    let (sandbox, program) = (Sandbox::new(), needs!(c_program("signals")));
+    let mut running = sandbox.start_recording(&[], &[program]);
+    running.program();
+    [SIGTERM, SIGINT].into_iter().for_each(|number| signal(-running.pid(), number));
+    assert_eq!(running.wait().status.code(), Some(12));
+}
+
+#[test]
+fn a_kill_under_a_wrapper_that_succeeds_is_mentioned() {
+    let sandbox = Sandbox::new();
+    let mut running = sandbox.start_recording(&[], &["sh", "-c", &format!("{} endless; true", workload())]);
+    let pid = running.program();
+    wait_until(|| (running.stdout().lines().count() > 1).then_some(()));
+    signal(pid, libc::SIGKILL);
+    assert_says(&running.wait().ok().stderr, &["1 process ended abruptly"]);
 }
 
 #[test]
@@ -77,8 +103,9 @@ fn record_ends_as_its_program_did() {
 
 #[test]
 fn the_program_keeps_its_streams_and_ignored_signals() {
-    let script =
-        format!("trap '' HUP; echo in | {DEVPROF} record --quiet sh -c 'cat; kill -HUP $$; echo err >&2'");
+    let script = format!(
+        "trap '' HUP PIPE; echo in | {DEVPROF} record --quiet sh -c 'cat; kill -HUP $$; kill -PIPE $$; echo err >&2'"
+    );
     let ran = Sandbox::new().run(&["sh", "-c", &script]).ok();
     assert_eq!((ran.stdout.as_str(), ran.stderr.as_str()), ("in\n", "err\n"));
 }

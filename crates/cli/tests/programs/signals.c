@@ -1,4 +1,4 @@
-/* Prints its id, waits for SIGINT or SIGTERM, and exits with 10 plus the number of them that came. */
+/* Prints its id, waits for SIGINT, SIGTERM or SIGQUIT, and exits with 10 plus the number of them that came. */
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -14,6 +14,7 @@ int main(void) {
     struct sigaction action = {.sa_handler = count};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGQUIT, &action, NULL);
     printf("%d\n", getpid());
     fflush(stdout);
     alarm(120);

@@ -18,6 +18,8 @@ fn main() {
         "endless" => endless(),
         "hang" => hang(),
         "paced" => paced(number(1)),
+        "handed-over" => handed_over(),
+        "outliving" => outliving(),
         "restart" => restart(),
         "memory" => memory(),
         "names" => words[1..].iter().for_each(|name| drop(span!(name))),
@@ -115,6 +117,25 @@ fn paced(milliseconds: u64) {
         events += 203;
     }
     println!("{events}");
+}
+
+/// One thread launches a little, and another finishes that and goes on for long.
+fn handed_over() {
+    let queue = Queue::new(&Device::new(0, "device"), "main");
+    let launched: Vec<_> = (0..10).map(|_| devprof::op("early").launch(&queue).1).collect();
+    let finish = move || {
+        launched.into_iter().for_each(|work| work.finish(Timing::elapsed(us(1))));
+        (0..200_000).for_each(|_| drop(span!("tick")));
+    };
+    thread::spawn(finish).join().unwrap();
+}
+
+fn outliving() {
+    let _outer = span!("outer");
+    for _ in 0..200 {
+        let _inner = span!("inner");
+        sleep(us(10_000));
+    }
 }
 
 fn restart() {

@@ -183,8 +183,8 @@ impl Record<'_> {
                 | Self::Launch { .. }
                 | Self::LaunchAlike { .. }
                 | Self::Counter { .. }
-                | Self::Memory { .. }
-        )
+ // With no bytes it only restates the total.
+ | Self::Memory { bytes: ..=-1 | 1.., .. })
     }
 }
 

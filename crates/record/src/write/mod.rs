@@ -118,7 +118,7 @@ fn launch_as(
         let (site, name) = name.resolve(stream);
         Record::Launch { by, kind, queue: queue.id(stream), site, name, details }
     });
-    if restate_memory {
+    if restate_memory && id != EventId::NONE {
         memory(queue.device(), 0, 0);
     }
     process::watch(|watch| watch.launch(id, by, kind, name.text(), details)).unwrap_or(id)

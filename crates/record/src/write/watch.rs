@@ -204,7 +204,7 @@ impl Watch {
 }
 
 fn describe(kind: Kind, name: &str, details: &[u8]) -> String {
-    let mut line = format!("{} {name}", kind.name());
+    let mut line = if name == kind.name() { name.into() } else { format!("{} {name}", kind.name()) };
     let mut arrow = " ->";
     let sizes = |size: [u64; 3]| size.map(|n| n.to_string()).join("x");
     for detail in format::details(details) {

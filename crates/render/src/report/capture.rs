@@ -12,6 +12,14 @@ pub(super) fn verdict(page: &mut Page, report: &Report) {
     let events = counted(capture.events, "event", "events");
     let processes = counted(capture.processes, "process", "processes");
     let mut line = format!("Capture {verdict}: {events} from {processes} over {}", time(capture.duration_ns));
+    if capture.kept_from_ns.or(capture.kept_to_ns).is_some() {
+        let [from, to] =
+            [capture.kept_from_ns.unwrap_or(0), capture.kept_to_ns.unwrap_or(capture.duration_ns)].map(time);
+        line = format!("Capture {verdict}: {events} from {processes}, between {from} and {to} of the run");
+    }
+    if capture.complete && capture.events == 0 {
+        line = "Capture empty: no events".into();
+    }
     if capture.repaired > 0 {
         line += &format!(", {} repaired", devprof_text::count(capture.repaired));
     }

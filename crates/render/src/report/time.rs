@@ -3,7 +3,7 @@
 use devprof_analysis::{Breakdown, CriticalPath, DeviceRow, Report};
 use devprof_text::count;
 
-use crate::cell::{Owners, number, or_dash, percent, time};
+use crate::cell::{Owners, or_dash, percent, time};
 use crate::page::Page;
 
 /// The cells of one row. A part that is 0 in every row gets dashes, which leaves its column out.
@@ -70,7 +70,7 @@ pub(super) fn queues(page: &mut Page, report: &Report) {
             format!("{}, {own}", name(device)),
             count(queue.count),
             time(queue.total_ns),
-            or_dash(queue.mean_depth, |depth| number((depth * 10.0).round() / 10.0)),
+            or_dash(queue.mean_depth, |depth| format!("{depth:.1}")),
             or_dash(queue.max_depth, count),
         ]
     });

@@ -154,7 +154,7 @@ impl Builder {
     }
 
     pub(super) fn finish(self, session: Option<&Snapshot>, running: bool) -> Trace {
-        let Self { mut trace, mut losses, mut untimed, last_seen, whole_from, .. } = self;
+        let Self { mut trace, mut losses, mut untimed, last_seen, whole_from, window, exited, .. } = self;
         let Trace { spans, tracks, memory, counters, capture, .. } = &mut trace;
         for row in 0..spans.len() {
             if spans.unfinished[row] && tracks[spans.track[row] as usize].device.is_none() {
@@ -171,19 +171,33 @@ impl Builder {
             losses.dropped += spans.retain(|spans, row| !spans.unfinished[row]);
         }
         if whole_from > i64::MIN {
-            let others = memory.len() + counters.len();
-            memory.retain(|event| event.time_ns >= whole_from);
-            counters.retain(|sample| sample.time_ns >= whole_from);
-            losses.discarded += (others - memory.len() - counters.len()) as u64;
-            losses.discarded +=
-                spans.retain(|spans, row| spans.unfinished[row] || spans.end(row) >= whole_from);
+            losses.discarded += memory
+                .extract_if(.., |event| event.time_ns < whole_from)
+                .filter(|event| event.bytes != 0)
+                .count() as u64;
+            losses.discarded += counters.extract_if(.., |sample| sample.time_ns < whole_from).count() as u64;
+            // Its end may have gone with another thread's log. Only a thread's span in a process that never
+            // exited is likelier to be a hang.
+            let may_hang = |track: &Track| track.device.is_none() && !exited[track.process as usize];
+            losses.discarded += spans.retain(|spans, row| match spans.unfinished[row] {
+                true => spans.start[row] >= whole_from || may_hang(&tracks[spans.track[row] as usize]),
+                false => spans.end(row) >= whole_from,
+            });
         }
+        capture.kept_from_ns =
+            Some(window.start.max(if losses.discarded > 0 { whole_from } else { i64::MIN }))
+                .filter(|ns| *ns > self.clock.origin_ns);
+        let outlived_window = session
+            .and_then(|session| session.last_sample)
+            .map_or(running, |last| self.clock.ns(last.before) > window.end);
+        let is_windowed = session.is_some_and(|session| session.window.end != u64::MAX);
+        capture.kept_to_ns = (is_windowed && outlived_window).then_some(window.end);
         memory.sort_by_key(|event| event.time_ns);
         counters.sort_by_key(|sample| sample.time_ns);
 
         capture.origin_ns = self.clock.origin_ns;
         capture.command = session.and_then(|session| non_empty(&session.command));
-        let vanished = self.exited.iter().filter(|exited| !**exited).count();
+        let vanished = exited.iter().filter(|exited| !**exited).count();
         losses.describe(capture, session, running, vanished as u64);
         trace
     }

@@ -108,7 +108,7 @@ pub(super) fn read(builder: &mut Builder, stream: &read::Stream, mut declared: D
         let Builder { losses, whole_from, keeps_last, .. } = &mut *reader.builder;
         losses.damaged += gaps.damaged;
         losses.dropped = losses.dropped.saturating_add(gaps.inner);
-        if *keeps_last && gaps.leading > 0 {
+        if *keeps_last && (gaps.leading > 0 || gaps.lacks_start) {
             losses.discarded = losses.discarded.saturating_add(gaps.leading);
             *whole_from = first.unwrap_or(i64::MIN).max(*whole_from);
         } else {

@@ -55,6 +55,12 @@ impl Losses {
                 counted(capture.discarded, "earlier event", "earlier events")
             ));
         }
+        if vanished > 0 && session.is_some_and(|session| matches!(session.ending, Some(Ending::Exited(0)))) {
+            let processes = counted(vanished, "process", "processes");
+            capture.warnings.push(format!(
+                "{processes} ended abruptly, by a kill or by `_exit`, though the program exited with 0"
+            ));
+        }
         if capture.untimed > 0 {
             let work = counted(capture.untimed, "launch has", "launches have");
             gaps.push(format!("{work} no device time: the work failed, or its time was never given"));

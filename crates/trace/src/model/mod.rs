@@ -62,6 +62,11 @@ pub struct Capture {
     pub command: Option<String>,
     /// When recording began: the zero of times that people read and type.
     pub origin_ns: i64,
+    /// Where only a stretch of the run was kept: its ends. Spans may reach past them, but not what was inside.
+    pub kept_from_ns: Option<i64>,
+    pub kept_to_ns: Option<i64>,
+    /// How many ranks the whole run had.
+    pub world_size: Option<u32>,
     /// Events that were sent and are not here, for lack of room or through damage.
     pub dropped: u64,
     /// Events that keep-last removed.

@@ -87,8 +87,12 @@ impl Sandbox {
             .process_group(0);
         let append = |file: &NamedTempFile| File::options().append(true).open(file).unwrap();
         command.stdin(Stdio::null()).stdout(append(&stdout)).stderr(append(&stderr));
-        // SAFETY: `signal` may be called between fork and exec. A shell's background jobs ignore SIGINT.
-        unsafe { command.pre_exec(|| Ok(_ = libc::signal(libc::SIGINT, libc::SIG_DFL))) };
+        // SAFETY: `signal` may be called between fork and exec. A shell's background jobs ignore these.
+        unsafe {
+            command.pre_exec(|| {
+                Ok(_ = [libc::SIGINT, libc::SIGQUIT].map(|number| libc::signal(number, libc::SIG_DFL)))
+            })
+        };
         Running { child: command.spawn().unwrap(), stdout, stderr }
     }
 

@@ -22,6 +22,7 @@ struct DeviceProperties {
 #[derive(Deserialize)]
 struct DistributedInfo {
     rank: u32,
+    world_size: Option<u32>,
 }
 
 /// They come before or after the events, as the writer pleased.
@@ -68,7 +69,11 @@ pub(super) fn read(stream: &mut Stream) -> Result<Builder, Refusal> {
             "deviceProperties" | "computeProperties" => {
                 devices.extend(json::value::<Vec<_>>(stream).unwrap_or_default())
             }
-            "distributedInfo" => builder.rank = json::value(stream).map(|info: DistributedInfo| info.rank),
+            "distributedInfo" => {
+                if let Some(DistributedInfo { rank, world_size }) = json::value(stream) {
+                    (builder.rank, builder.trace.capture.world_size) = (Some(rank), world_size);
+                }
+            }
             "baseTimeNanoseconds" => builder.base_ns = json::value(stream).unwrap_or(0),
             "host_name" => builder.host = json::value(stream),
             "INFO" | "WARNING" => {

@@ -1,0 +1,84 @@
+//! A full report on a large PyTorch trace, beside Python merely loading it; and how that scales.
+
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Result, ensure};
+
+use crate::measure::{Candidate, Cost, compare, cost, devprof, median, report};
+
+/// A gzipped PyTorch trace with device work, which is repeated in time to make the large ones.
+const SAMPLE: &str = "DEVPROF_BENCH_TRACE";
+const RANKS: usize = 256;
+
+fn python() -> Command {
+    let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/test-tools/venv/bin/python");
+    Command::new(if own.exists() { own } else { "python3".into() })
+}
+
+fn kernels(trace: &Path) -> Result<u64> {
+    Ok(report(trace)?["kernels"].as_array().into_iter().flatten().filter_map(|row| row["count"].as_u64()).sum())
+}
+
+/// Makes the file, and checks that a report finds every kernel of every copy.
+fn tile(sample: &Path, path: &Path, megabytes: u32) -> Result<()> {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tile_trace.py");
+    let copies: u64 = cost(python().arg(script).args([sample, path]).arg(megabytes.to_string()))?.stdout.trim().parse()?;
+    ensure!(kernels(path)? == copies * kernels(sample)?, "kernels were lost");
+    Ok(())
+}
+
+fn reported(trace: &Path) -> Result<Cost> {
+    cost(devprof()?.args(["report", "--json"]).arg(trace))
+}
+
+fn print_alone(title: &str, trace: &Path) -> Result<()> {
+    let costs = (0..3).map(|_| reported(trace)).collect::<Result<Vec<_>>>()?;
+    let peak = costs.iter().map(|cost| cost.peak_bytes).max().unwrap_or(0);
+    println!("  {title:<50} {:>9.2} s {:>7} MB", median(costs.iter().map(|cost| cost.seconds)), peak / 1_000_000);
+    Ok(())
+}
+
+pub(crate) fn run() -> Result<()> {
+    let Some(sample) = env::var_os(SAMPLE).map(PathBuf::from) else {
+        println!(" left out: set {SAMPLE} to a gzipped PyTorch trace");
+        return Ok(());
+    };
+    let folder = tempfile::tempdir()?;
+    let big = &folder.path().join("big.json");
+    tile(&sample, big, 195)?;
+    println!(" {} MB (target: json.load takes 10 times as long; 200 MB)", big.metadata()?.len() / 1_000_000);
+    let peaks = [Cell::new(0), Cell::new(0)];
+    let timed = |peak: &Cell<u64>, cost: Cost| {
+        peak.set(peak.get().max(cost.peak_bytes));
+        cost.seconds
+    };
+    // It leaves without freeing what it loaded, which would take a while more.
+    let load = "import json, os, sys; trace = json.load(open(sys.argv[1])); os._exit(0)";
+    let candidates: Vec<Candidate> = vec![
+        ("devprof report --json", Box::new(|| Ok(timed(&peaks[0], reported(big)?)))),
+        ("Python's json.load", Box::new(|| Ok(timed(&peaks[1], cost(python().args(["-c", load]).arg(big))?)))),
+    ];
+    compare(7, "s", candidates)?;
+    println!("  peak memory: {} MB and {} MB", peaks[0].get() / 1_000_000, peaks[1].get() / 1_000_000);
+
+    let analyse = "import sys; from hta.trace_analysis import TraceAnalysis as T; \
+                   T(trace_dir=sys.argv[1]).get_temporal_breakdown(visualize=False)";
+    if let Ok(cost) = cost(python().args(["-c", analyse]).arg(folder.path())) {
+        println!("  {:<50} {:>9.2} s {:>7} MB", "HolisticTraceAnalysis, one table, once", cost.seconds, cost.peak_bytes / 1_000_000);
+    }
+
+    println!(" larger inputs (target: linear in size, and flat in ranks)");
+    tile(&sample, big, 2000)?;
+    print_alone(&format!("{} MB", big.metadata()?.len() / 1_000_000), big)?;
+    fs::remove_file(big)?;
+    for rank in 0..RANKS {
+        fs::copy(&sample, folder.path().join(format!("rank-{rank}.json.gz")))?;
+        if [8, RANKS].contains(&(rank + 1)) {
+            print_alone(&format!("a folder of {} copies of the sample", rank + 1), folder.path())?;
+        }
+    }
+    Ok(())
+}

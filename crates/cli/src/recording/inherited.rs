@@ -1,0 +1,43 @@
+//! Signals that devprof was started with ignored, which the program must find ignored too.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use libc::{SIGCHLD, SIGPIPE};
+
+static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
+
+/// Rust ignores SIGPIPE before `main`, and resets it for children, so it is looked at earlier still.
+#[used]
+#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn look() {
+        IGNORED_SIGPIPE.store(is_ignored(SIGPIPE), Relaxed);
+    }
+    look
+};
+
+pub(super) fn is_ignored(signal: i32) -> bool {
+    // SAFETY: a zeroed `sigaction` is valid, and with no new action the call only fills it.
+    unsafe {
+        let mut action = std::mem::zeroed::<libc::sigaction>();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// To be called before SIGCHLD is caught.
+pub(super) fn restore_in(command: &mut Command) {
+    let ignored = [(SIGPIPE, IGNORED_SIGPIPE.load(Relaxed)), (SIGCHLD, is_ignored(SIGCHLD))];
+    // SAFETY: `signal` may be called between fork and exec.
+    unsafe {
+        command.pre_exec(move || {
+            for (signal, _) in ignored.into_iter().filter(|(_, is_ignored)| *is_ignored) {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+            Ok(())
+        });
+    }
+}
