@@ -27,7 +27,9 @@ def shifted(event: dict[str, Any], copy: int) -> dict[str, Any]:
     if "id" in event:
         event["id"] += ids
     if "args" in event:
-        event["args"] = {k: v + ids if k in ("correlation", "External id") else v for k, v in event["args"].items()}
+        event["args"] = {
+            k: v + ids if k in ("correlation", "External id") else v for k, v in event["args"].items()
+        }
     if event["name"].startswith(STEP):
         event["name"] = f"{STEP}{int(event['name'][len(STEP) :]) + steps * copy}"
     return event

@@ -19,13 +19,19 @@ fn python() -> Command {
 }
 
 fn kernels(trace: &Path) -> Result<u64> {
-    Ok(report(trace)?["kernels"].as_array().into_iter().flatten().filter_map(|row| row["count"].as_u64()).sum())
+    Ok(report(trace)?["kernels"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|row| row["count"].as_u64())
+        .sum())
 }
 
 /// Makes the file, and checks that a report finds every kernel of every copy.
 fn tile(sample: &Path, path: &Path, megabytes: u32) -> Result<()> {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tile_trace.py");
-    let copies: u64 = cost(python().arg(script).args([sample, path]).arg(megabytes.to_string()))?.stdout.trim().parse()?;
+    let copies: u64 =
+        cost(python().arg(script).args([sample, path]).arg(megabytes.to_string()))?.stdout.trim().parse()?;
     ensure!(kernels(path)? == copies * kernels(sample)?, "kernels were lost");
     Ok(())
 }
@@ -37,7 +43,11 @@ fn reported(trace: &Path) -> Result<Cost> {
 fn print_alone(title: &str, trace: &Path) -> Result<()> {
     let costs = (0..3).map(|_| reported(trace)).collect::<Result<Vec<_>>>()?;
     let peak = costs.iter().map(|cost| cost.peak_bytes).max().unwrap_or(0);
-    println!("  {title:<50} {:>9.2} s {:>7} MB", median(costs.iter().map(|cost| cost.seconds)), peak / 1_000_000);
+    println!(
+        "  {title:<50} {:>9.2} s {:>7} MB",
+        median(costs.iter().map(|cost| cost.seconds)),
+        peak / 1_000_000
+    );
     Ok(())
 }
 
@@ -59,7 +69,10 @@ pub(crate) fn run() -> Result<()> {
     let load = "import json, os, sys; trace = json.load(open(sys.argv[1])); os._exit(0)";
     let candidates: Vec<Candidate> = vec![
         ("devprof report --json", Box::new(|| Ok(timed(&peaks[0], reported(big)?)))),
-        ("Python's json.load", Box::new(|| Ok(timed(&peaks[1], cost(python().args(["-c", load]).arg(big))?)))),
+        (
+            "Python's json.load",
+            Box::new(|| Ok(timed(&peaks[1], cost(python().args(["-c", load]).arg(big))?))),
+        ),
     ];
     compare(7, "s", candidates)?;
     println!("  peak memory: {} MB and {} MB", peaks[0].get() / 1_000_000, peaks[1].get() / 1_000_000);
@@ -67,7 +80,12 @@ pub(crate) fn run() -> Result<()> {
     let analyse = "import sys; from hta.trace_analysis import TraceAnalysis as T; \
                    T(trace_dir=sys.argv[1]).get_temporal_breakdown(visualize=False)";
     if let Ok(cost) = cost(python().args(["-c", analyse]).arg(folder.path())) {
-        println!("  {:<50} {:>9.2} s {:>7} MB", "HolisticTraceAnalysis, one table, once", cost.seconds, cost.peak_bytes / 1_000_000);
+        println!(
+            "  {:<50} {:>9.2} s {:>7} MB",
+            "HolisticTraceAnalysis, one table, once",
+            cost.seconds,
+            cost.peak_bytes / 1_000_000
+        );
     }
 
     println!(" larger inputs (target: linear in size, and flat in ranks)");

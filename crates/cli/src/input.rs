@@ -86,13 +86,21 @@ pub(crate) fn each<T: Send>(
     Ok(skipped)
 }
 
+pub(crate) fn merged<T: Default + Send>(
+    paths: &[PathBuf],
+    reduce: impl Fn(Trace) -> T + Sync,
+    merge: fn(T, T) -> T,
+) -> Result<(T, Skipped)> {
+    let mut all = T::default();
+    let skipped = each(paths, reduce, |part| {
+        all = merge(std::mem::take(&mut all), part);
+        Ok(())
+    })?;
+    Ok((all, skipped))
+}
+
 pub(crate) fn report(paths: &[PathBuf], options: &Options) -> Result<Report> {
-    let mut all = Summary::default();
-    let skipped = each(
-        paths,
-        |trace| Summary::of(&trace, options),
-        |part| Ok(all = std::mem::take(&mut all).merge(part)),
-    )?;
+    let (all, skipped) = merged(paths, |trace| Summary::of(&trace, options), Summary::merge)?;
     let mut report = all.into_report(options);
     report.capture.complete &= skipped.lost.is_empty();
     report.capture.warnings.extend(skipped.warnings());

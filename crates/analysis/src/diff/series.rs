@@ -20,14 +20,16 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
 }
 
-/// The variance of the mean of `values`. The robust one is not moved by a few that are far off.
+/// The variance of the mean of `values`. The robust one leaves out those that are far from the rest.
 fn variance_of_mean(values: &[f64], is_robust: bool) -> f64 {
-    let count = values.len() as f64;
+    let mut values = values.to_vec();
     if is_robust && values.len() >= 8 {
-        let middle = median(values.to_vec());
-        return (1.4826 * median(values.iter().map(|value| (value - middle).abs()).collect())).powi(2)
-            / count;
+        let middle = median(values.clone());
+        // About six standard deviations.
+        let reach = 9.0 * median(values.iter().map(|value| (value - middle).abs()).collect());
+        values.retain(|value| (value - middle).abs() <= reach);
     }
+    let count = values.len() as f64;
     let mean = values.iter().sum::<f64>() / count;
     values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0) / count
 }
@@ -73,7 +75,7 @@ impl Series {
         let (a, b) = (variance_of_mean(&before, is_robust), variance_of_mean(&after, is_robust));
         let freedom =
             (a + b).powi(2) / (a * a / (before.len() - 1) as f64 + b * b / (after.len() - 1) as f64);
-        let apart = student((freedom as usize).max(fewest - 1)) * (a + b).sqrt();
+        let apart = student((freedom.round() as usize).max(fewest - 1)) * (a + b).sqrt();
         if before.len() != after.len() {
             return Some(apart);
         }
@@ -87,5 +89,35 @@ impl Series {
             student(fewest - 1) * variance_of_mean(&differences, is_robust).sqrt()
         };
         Some(apart.min(paired(1.0)).min(paired(factor)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::SmallRng;
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    /// How often, in a thousand pairs of runs with 6% of scatter, the difference exceeds the noise.
+    fn alarms(steps: [usize; 2], growth: i64) -> usize {
+        let mut random = SmallRng::seed_from_u64(1);
+        let is_alarm = |_: &usize| {
+            let [before, after] = [(steps[0], 1000), (steps[1], 1000 + growth)].map(|(steps, usual)| {
+                let times: Vec<_> = (0..steps).map(|_| usual + random.random_range(-100..=100)).collect();
+                (Series::new(&times, steps), steps as f64)
+            });
+            let change = after.0.total() / after.1 - before.0.total() / before.1;
+            change.abs() > Series::noise([(&before.0, before.1), (&after.0, after.1)], true).unwrap()
+        };
+        (0..1000).filter(is_alarm).count()
+    }
+
+    #[test]
+    fn chance_seldom_exceeds_the_noise_and_a_change_nearly_always_does() {
+        for steps in [[3, 3], [5, 8], [10, 10], [20, 90], [200, 200]] {
+            assert!(alarms(steps, 0) <= 25, "{steps:?}: {}", alarms(steps, 0));
+            assert!(alarms(steps, 1200 / steps[0].isqrt() as i64) >= 970, "{steps:?}");
+        }
     }
 }

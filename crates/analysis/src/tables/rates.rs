@@ -89,10 +89,17 @@ impl Rates {
         // Where calls were made to a device that was not captured, an op's time on the host is not its cost.
         if trace.devices.is_empty() && !spans.kind.contains(&Kind::Call) {
             for (process, rows) in view.threads() {
-// Inner ops come first, so that one which cannot be counted gives way to any inside it that can.
-for op in rows.rev().filter(|&row| view.work_of(row).is_some() && charged(row) == Some(row) && view.counts(row) && !spans.unfinished[row]) {
-if is_seen[op] { continue; }
-ancestry.of(op).for_each(|outer| is_seen[outer] = true);
+                // Inner ops come first, so that one which cannot be counted gives way to any inside it that can.
+                for op in rows.rev().filter(|&row| {
+                    view.work_of(row).is_some()
+                        && charged(row) == Some(row)
+                        && view.counts(row)
+                        && !spans.unfinished[row]
+                }) {
+                    if is_seen[op] {
+                        continue;
+                    }
+                    ancestry.of(op).for_each(|outer| is_seen[outer] = true);
                     count(op, Err(process), true, spans.duration[op]);
                 }
             }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use devprof_analysis::{Diff, Options, Run};
+use devprof_analysis::{Diff, Run};
 use devprof_render::Style;
 use devprof_text::parse_percent;
 
@@ -34,16 +34,6 @@ pub(crate) struct Arguments {
     selection: Selection,
 }
 
-fn read(path: PathBuf, options: &Options) -> Result<(Run, Vec<String>)> {
-    let mut run = Run::default();
-    let skipped = input::each(
-        &[path],
-        |trace| Run::of(&trace, options),
-        |part| Ok(run = std::mem::take(&mut run).merge(part)),
-    )?;
-    Ok((run, skipped.warnings()))
-}
-
 impl Arguments {
     pub(crate) fn run(self) -> Result<ExitCode> {
         ensure!(
@@ -51,9 +41,10 @@ impl Arguments {
             "stdin can be only one of the runs; give a path for the other"
         );
         let options = self.selection.options()?;
-        let ((before, warnings), (after, more)) = (read(self.before, &options)?, read(self.after, &options)?);
+        let read = |path| input::merged(&[path], |trace| Run::of(&trace, &options), Run::merge);
+        let ((before, skipped), (after, more)) = (read(self.before)?, read(self.after)?);
         let mut diff = Diff::of(before, after, self.fail_above);
-        diff.warnings.extend(warnings.into_iter().chain(more));
+        diff.warnings.extend([skipped.warnings(), more.warnings()].concat());
         let top = if self.top == 0 { usize::MAX } else { self.top };
         if self.json {
             output::json(&diff)?;

@@ -28,7 +28,8 @@ impl Witness {
         // not even for a program that collects them.
         unsafe {
             cat.pre_exec(|| {
-                Ok(_ = libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 1, rlim_max: 1 }))
+                libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 1, rlim_max: 1 });
+                Ok(())
             })
         };
         Self { cat: cat.spawn().ok(), replaced: None }

@@ -6,12 +6,20 @@
 mod support;
 
 mod api;
+mod breakdown;
+mod ceilings;
 mod clients;
 mod clocks;
 mod damage;
+mod diff;
+mod export;
+mod findings;
 mod folder;
+mod import;
 mod kills;
 mod limits;
 mod opencl;
 mod processes;
+mod ranks;
 mod report;
+mod salvage;

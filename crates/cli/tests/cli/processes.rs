@@ -66,7 +66,7 @@ fn a_signal_reaches_the_program_once_and_the_summary_prints() {
         signal(if to_group { -running.pid() } else { running.pid() }, number);
         let ran = running.wait();
         assert_eq!(ran.status.code(), Some(11), "signal {number}, to the group: {to_group}");
-        assert_says(&ran.stderr, &["Capture complete"]);
+        assert_says(&ran.stderr, &["Capture empty"]);
     }
 }
 

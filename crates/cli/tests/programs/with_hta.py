@@ -9,12 +9,14 @@ from pathlib import Path
 
 os.environ["HTA_DISABLE_NS_ROUNDING"] = "1"
 
-from hta.trace_analysis import TraceAnalysis  # noqa: E402
+from hta.trace_analysis import TraceAnalysis
 
 with gzip.open(sys.argv[1]) as file:
     trace = json.load(file)
 # It would take these for work.
-trace["traceEvents"] = [event for event in trace["traceEvents"] if event.get("cat") not in ("cuda_sync", "gpu_user_annotation")]
+trace["traceEvents"] = [
+    event for event in trace["traceEvents"] if event.get("cat") not in ("cuda_sync", "gpu_user_annotation")
+]
 trace["distributedInfo"] = {"rank": 0}
 
 with tempfile.TemporaryDirectory() as folder:

@@ -98,6 +98,7 @@ impl Format for Chrome {
         let mut launches = vec![false; spans.len()];
         (0..spans.len()).filter_map(|row| spans.launch_of(row)).for_each(|launch| launches[launch] = true);
         let names: Vec<_> = trace.names.iter().map(quoted).collect();
+        let mut first_lanes = FxHashMap::default();
         for lane in lanes(trace) {
             let track = &trace.tracks[lane.track];
             self.threads += 1;
@@ -105,10 +106,13 @@ impl Format for Chrome {
                 track.device.map_or(processes[track.process as usize], |device| devices[device as usize]),
                 self.threads,
             );
+            // This lets our own importer make one thread of them again.
+            let first = *first_lanes.entry(lane.track).or_insert(tid);
+            let lane_of = if first == tid { String::new() } else { format!(r#","lane_of":{first}"#) };
             self.event(
                 out,
                 format_args!(
-                    r#""ph":"M","name":"thread_name","pid":{pid},"tid":{tid},"args":{{"name":{}}}"#,
+                    r#""ph":"M","name":"thread_name","pid":{pid},"tid":{tid},"args":{{"name":{}{lane_of}}}"#,
                     quoted(lane.title)
                 ),
             )?;

@@ -88,7 +88,7 @@ fn read(path: &Path) -> Result<Trace, Refusal> {
     let builder = match head.trim_ascii_start().first() {
         _ if head.starts_with(b"SQLite format 3\0") => match is_plain_file {
             true => nsys::read(path),
-            false => nsys::read(stream.to_file()?.path()),
+            false => nsys::read(stream.spool()?.path()),
         },
         // Its first bytes may look like a blank line and a brace.
         _ if xplane::is_one(head) => xplane::read(&mut stream),

@@ -70,7 +70,8 @@ pub(super) fn read(path: &Path) -> Result<Builder, Refusal> {
     let (mut export, mut builder, mut strings) =
         (Export { database, strings: FxHashMap::default() }, Builder::default(), FxHashMap::default());
     export.each(&mut builder, "StringIds", "id value", |_, row| {
-        Some(drop(strings.insert(row.number(0)?, row.text(1)?)))
+        strings.insert(row.number(0)?, row.text(1)?);
+        Some(())
     });
     export.strings = strings;
     export.calls(&mut builder);
@@ -333,7 +334,8 @@ impl Export {
         }
 
         self.each(builder, "TARGET_INFO_SESSION_START_TIME", "utcEpochNs", |builder, row| {
-            Some(builder.base_ns = row.number(0).unwrap_or(0))
+            builder.base_ns = row.number(0).unwrap_or(0);
+            Some(())
         });
         self.each(builder, "TARGET_INFO_SYSTEM_ENV", "name value", |builder, row| {
             builder.host = builder
@@ -346,7 +348,8 @@ impl Export {
         self.each(builder, "META_DATA_CAPTURE", "name value", |_, row| {
             let is_word =
                 |name: String| name == "PROCESS_0:COMMAND" || name.starts_with("PROCESS_0:ARGUMENT_");
-            Some(words.extend(row.text(1).filter(|_| row.text(0).is_some_and(is_word))))
+            words.extend(row.text(1).filter(|_| row.text(0).is_some_and(is_word)));
+            Some(())
         });
         builder.trace.capture.command = (!words.is_empty()).then(|| words.join(" "));
         self.each(builder, "DIAGNOSTIC_EVENT", "text", |builder, row| {

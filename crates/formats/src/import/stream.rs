@@ -112,7 +112,7 @@ impl Stream {
     }
 
     /// For a reader that must seek.
-    pub(super) fn to_file(&mut self) -> io::Result<NamedTempFile> {
+    pub(super) fn spool(&mut self) -> io::Result<NamedTempFile> {
         let (mut file, mut block) = (NamedTempFile::new()?, vec![0; 1 << 20]);
         while let len @ 1.. = self.take_into(&mut block) {
             file.write_all(&block[..len])

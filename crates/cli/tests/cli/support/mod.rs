@@ -1,11 +1,13 @@
 mod programs;
 mod sandbox;
+mod traces;
 
 use std::io::Write;
 
 pub(crate) use programs::*;
 pub(crate) use sandbox::*;
 use serde_json::Value;
+pub(crate) use traces::*;
 
 /// Gives the value of a `Result`, or else leaves the test as skipped.
 macro_rules! needs {
@@ -27,10 +29,12 @@ pub(crate) fn skip(missing: &str) {
     std::io::stderr().write_all(format!("SKIPPED {test}: it needs {missing}\n").as_bytes()).unwrap();
 }
 
-/// The row of a table of the report that has this name or direction.
+/// The row of a table of the report that has this name, direction or rule.
 #[track_caller]
 pub(crate) fn row<'a>(report: &'a Value, table: &str, name: &str) -> &'a Value {
-    let found = rows(report, table).iter().find(|row| row["name"] == name || row["direction"] == name);
+    let found = rows(report, table)
+        .iter()
+        .find(|row| ["name", "direction", "rule"].iter().any(|key| row[key] == name));
     found.unwrap_or_else(|| panic!("no {name} in {table}: {:#}", report[table]))
 }
 
@@ -47,6 +51,15 @@ pub(crate) fn names<'a>(report: &'a Value, table: &str) -> Vec<&'a str> {
 #[track_caller]
 pub(crate) fn number(value: &Value) -> i64 {
     value.as_i64().unwrap_or_else(|| panic!("{value} is not a whole number"))
+}
+
+/// The sum of a column, in which null is 0.
+pub(crate) fn total(report: &Value, table: &str, key: &str) -> i64 {
+    rows(report, table).iter().map(|row| row[key].as_i64().unwrap_or(0)).sum()
+}
+
+pub(crate) fn rules(report: &Value) -> Vec<&str> {
+    rows(report, "findings").iter().map(|row| row["rule"].as_str().unwrap()).collect()
 }
 
 /// Checks the keys that `expected` has.

@@ -82,6 +82,12 @@ pub(crate) fn python(module: &str) -> Needed<String> {
     if has { Ok(python) } else { Err(format!("the Python package {module}")) }
 }
 
+pub(crate) fn torch() -> Needed<String> {
+    Some(project("target/test-tools/torch/bin/python"))
+        .filter(|python| Path::new(python).exists())
+        .ok_or("PyTorch".into())
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Driver {
     /// The system's PoCL. Debian's has no timer to call.

@@ -76,6 +76,16 @@ impl Sandbox {
         self.folder.path().join(name)
     }
 
+    pub(crate) fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    #[track_caller]
+    pub(crate) fn shell(&self, script: &str) -> Ran {
+        self.run(&["sh", "-ec", script]).ok()
+    }
+
     pub(crate) fn start(&self, words: &[&str]) -> Running {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         let mut command = Command::new(words[0]);
@@ -90,7 +100,9 @@ impl Sandbox {
         // SAFETY: `signal` may be called between fork and exec. A shell's background jobs ignore these.
         unsafe {
             command.pre_exec(|| {
-                Ok(_ = [libc::SIGINT, libc::SIGQUIT].map(|number| libc::signal(number, libc::SIG_DFL)))
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                libc::signal(libc::SIGQUIT, libc::SIG_DFL);
+                Ok(())
             })
         };
         Running { child: command.spawn().unwrap(), stdout, stderr }

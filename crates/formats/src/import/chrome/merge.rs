@@ -147,6 +147,7 @@ impl Merger {
     }
 
     fn metadata(&mut self, pid: Id, tid: Id, what: &[u8], arguments: &Arguments) {
+        self.places.lanes.extend(arguments.number("lane_of").map(|first| ((pid, tid), Id::Number(first))));
         match (what, arguments.text("name")) {
             (b"process_name", Some(name)) => drop(self.places.process_names.insert(pid, name.into())),
             (b"thread_name", Some(name)) => drop(self.places.thread_names.insert((pid, tid), name.into())),
@@ -199,17 +200,13 @@ impl Merger {
         for edges in self.edges.chunk_by(|a, b| a.key == b.key) {
             let mut open = Vec::new();
             for edge in edges {
-                match edge
-                    .begun
-                    .map(|row| open.push(row as usize))
-                    .map_or_else(|| Some(open.pop()), |()| None)
-                {
-                    Some(Some(row)) => {
-                        (spans.duration[row], spans.unfinished[row]) =
-                            (edge.at.saturating_sub(spans.start[row]), false)
-                    }
-                    Some(None) => capture.repaired += 1,
-                    None => {}
+                if let Some(row) = edge.begun {
+                    open.push(row as usize);
+                } else if let Some(row) = open.pop() {
+                    (spans.duration[row], spans.unfinished[row]) =
+                        (edge.at.saturating_sub(spans.start[row]), false);
+                } else {
+                    capture.repaired += 1;
                 }
             }
         }
@@ -239,9 +236,10 @@ impl Merger {
                 self.places.device(&mut self.builder, Id::Number(index.into()), Some(index))
             });
             let sums = || {
-                events
-                    .iter()
-                    .scan(0i64, |sum, (event, _)| Some(*sum = sum.saturating_add(event.bytes)).map(|()| *sum))
+                events.iter().scan(0i64, |sum, (event, _)| {
+                    *sum = sum.saturating_add(event.bytes);
+                    Some(*sum)
+                })
             };
             let floor = sums().min().unwrap_or(0).min(0);
             let placed = |(&(event, total), sum): (&(MemoryEvent, Option<u64>), i64)| MemoryEvent {

@@ -26,7 +26,8 @@ struct DistributedInfo {
 }
 
 /// They come before or after the events, as the writer pleased.
-const KEYS: [&str; 9] = [
+const KEYS: [&str; 10] = [
+    "ph",
     "traceEvents",
     "deviceProperties",
     "computeProperties",
@@ -51,20 +52,25 @@ pub(super) fn read(stream: &mut Stream) -> Result<Builder, Refusal> {
             let warning = "the list of events is not closed; the format allows that, but the writer may have been stopped";
             merger.builder.trace.capture.warnings.push(warning.into());
         }
+        let mut is_closed = salvage.is_closed;
+        while is_closed && json::seek(stream, &["ph"]).is_some() {
+            is_closed = events(stream, &mut merger).is_closed;
+        }
         return Ok(merger.finish());
     }
 
-    let (mut has_events, mut devices) = (false, Vec::<DeviceProperties>::new());
+    let (mut has_events, mut is_closed, mut devices) = (false, false, Vec::<DeviceProperties>::new());
     while let Some(key) = json::seek(stream, &KEYS) {
         let builder = &mut merger.builder;
         match key {
             rocprof::KEY if !has_events => return Ok(rocprof::read(stream)),
-            "traceEvents" if json::opens_array(stream) => {
+            // Events after the end of their list show that damage ended it.
+            "traceEvents" | "ph" if json::opens_array(stream) || key == "ph" && is_closed => {
                 let salvage = events(stream, &mut merger);
                 if salvage.is_cut || !salvage.is_closed && salvage.dropped == 0 {
                     merger.builder.note_cut();
                 }
-                has_events = true;
+                (has_events, is_closed) = (true, salvage.is_closed);
             }
             "deviceProperties" | "computeProperties" => {
                 devices.extend(json::value::<Vec<_>>(stream).unwrap_or_default())

@@ -36,6 +36,8 @@ pub(super) struct Places {
     last: Option<(Place, u32)>,
     processes: FxHashMap<Id, u32>,
     devices: FxHashMap<(Id, u32), u32>,
+    /// The threads that our own export split off others.
+    pub(super) lanes: FxHashMap<(Id, Id), Id>,
     pub(super) process_names: FxHashMap<Id, String>,
     pub(super) thread_names: FxHashMap<(Id, Id), String>,
 }
@@ -66,7 +68,9 @@ impl Places {
         if let Some((_, track)) = self.last.filter(|(last, _)| *last == place) {
             return track;
         }
-        let track = self.tracks.get(&place).copied().unwrap_or_else(|| self.add_track(builder, place));
+        let first = self.lanes.get(&(place.pid, place.tid)).filter(|_| place.on == On::Thread);
+        let whole = first.map_or(place, |&tid| Place { tid, ..place });
+        let track = self.tracks.get(&whole).copied().unwrap_or_else(|| self.add_track(builder, whole));
         self.last = Some((place, track));
         track
     }

@@ -167,14 +167,15 @@ fn parse<B: Default>(
         }
         if first == b']' {
             // A stray bracket must not end the array while events follow.
-            let after = bytes[start + 1..].trim_ascii_start();
-            match after.strip_prefix(b",").unwrap_or(after).trim_ascii_start().first() {
-                None if !is_last => break start,
-                None | Some(b'}' | b'"') => {
+            let after = bytes[start + 1..].iter().filter(|byte| !byte.is_ascii_whitespace());
+            match after.take(3).copied().collect::<Vec<_>>()[..] {
+                [] | [b',' | b'}'] | [b'}', b','] if !is_last => break start,
+                [b'}', b',', b'{'] => {}
+                [] | [b','] | [b'}', ..] | [b',', b'}' | b'"', ..] => {
                     is_closed = true;
                     break start + 1;
                 }
-                Some(_) => {}
+                _ => {}
             }
         }
         let Err(stop) = attempt(&mut scanner, start, false) else { continue };

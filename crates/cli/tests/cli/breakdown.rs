@@ -1,0 +1,127 @@
+//! Where the time went: parts that add up, and that agree with HolisticTraceAnalysis.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn sum(object: &Value, keys: &str) -> i64 {
+    keys.split(' ').map(|key| number(&object[format!("{key}_ns")])).sum()
+}
+
+#[test]
+fn the_parts_add_up_in_every_real_trace() {
+    for (path, _) in needs!(real_traces()) {
+        let report = Sandbox::new().report(&[&path]);
+        for time in rows(&report, "devices")
+            .iter()
+            .chain(rows(&report, "steps").iter().flat_map(|step| rows(step, "devices")))
+        {
+            assert_eq!(
+                sum(time, "compute exposed_communication exposed_copies idle"),
+                time["span_ns"],
+                "{path}"
+            );
+            let causes = time["idle_causes"].as_object().unwrap().values().map(number);
+            assert!(causes.clone().all(|ns| ns >= 0) && causes.sum::<i64>() == time["idle_ns"], "{path}");
+        }
+        for critical in rows(&report, "critical_paths") {
+            assert_eq!(
+                sum(critical, "compute communication copies data_loader host latency unknown"),
+                critical["total_ns"],
+                "{path}"
+            );
+        }
+        let work = total(&report, "kernels", "total_ns") + total(&report, "copies", "total_ns");
+        assert!(
+            total(&report, "ops", "self_device_ns") + total(&report, "ranges", "self_device_ns") <= work,
+            "{path}"
+        );
+        assert!(
+            rows(&report, "findings").iter().all(|finding| finding["share"].as_f64() <= Some(1.0)),
+            "{path}"
+        );
+    }
+}
+
+#[test]
+fn idle_causes_and_overlap_agree_with_holistic_trace_analysis() {
+    let (sandbox, python) = (Sandbox::new(), needs!(python("hta")));
+    for name in ["a100-nccl", "two-ranks/rank-0", "two-ranks/rank-1"] {
+        let path = needs!(kineto(name));
+        let theirs = sandbox.run(&[&python, &project("crates/cli/tests/programs/with_hta.py"), &path]).json();
+        let ours = &sandbox.report(&[&path])["devices"][0];
+        let overlap = ours["overlap_share"].as_f64().unwrap() * 100.0;
+        assert!((overlap - theirs["overlap_percent"].as_f64().unwrap()).abs() <= 0.005, "{name}");
+        assert!(rows(&theirs, "idle").len() >= 5);
+        for cause in rows(&theirs, "idle") {
+            let queue = rows(ours, "queues").iter().find(|queue| queue["id"] == cause[0]).unwrap();
+            let key = match cause[1].as_str().unwrap() {
+                "host_wait" => "host_wait_ns",
+                "kernel_wait" => "between_kernels_ns",
+                _ => "dependency_ns",
+            };
+            // It rounds to 10 ns.
+            assert!(
+                (queue[key].as_f64().unwrap() - cause[2].as_f64().unwrap()).abs() <= 10.0,
+                "{name}: {cause}, {queue}"
+            );
+        }
+    }
+}
+
+/// Two kernels are queued, a collective overlaps the second, and then the host waits and comes back late.
+fn worked_example() -> Made {
+    let mut trace = Made::default();
+    trace.range("ProfilerStep#1", [0, 400]);
+    trace.kernel("first", 0, [10, 100]);
+    trace.kernel("second", 4, [115, 100]);
+    let collective = json!({"stream": 9, "Collective name": "allreduce", "In msg nelems": 1000, "Out msg nelems": 1000, "dtype": "Float", "Group size": 4});
+    trace.launch(("cudaLaunchKernel", [150, 2]), ("ncclDevKernel_AllReduce", [165, 100]), collective);
+    trace.launch(
+        ("cudaMemcpyAsync", [160, 2]),
+        ("Memcpy DtoD", [265, 35]),
+        json!({"stream": 9, "bytes": 64}),
+    );
+    trace.call("cudaDeviceSynchronize", [170, 135]);
+    trace.range("ProfilerStep#2", [400, 200]);
+    trace.kernel("last", 495, [500, 50]);
+    trace
+}
+
+#[test]
+fn a_worked_example_comes_out_as_by_hand() {
+    let report = worked_example().report(&[]);
+    let device = &report["devices"][0];
+    assert_has(
+        device,
+        json!({"compute_ns": 250_000, "exposed_communication_ns": 50_000, "exposed_copies_ns": 35_000, "idle_ns": 205_000, "overlap_share": 0.5}),
+    );
+    assert_has(&device["idle_causes"], json!({"between_kernels_ns": 5000, "after_wait_ns": 200_000}));
+    assert_has(&device["queues"][0], json!({"id": 7, "max_depth": 2}));
+    assert_has(
+        &report["collectives"][0],
+        json!({"kind": "all_reduce", "bytes": 4000, "ranks": 4, "bus_bytes_per_s": 6e7}),
+    );
+    assert_has(&report["steps"][1]["devices"][0], json!({"span_ns": 200_000, "compute_ns": 50_000}));
+    // The wait was for the copy, which followed the collective, which the host launched at 150.
+    assert_has(
+        &report["critical_paths"][0],
+        json!({"compute_ns": 50_000, "communication_ns": 100_000, "copies_ns": 35_000, "host_ns": 330_000, "latency_ns": 25_000}),
+    );
+    assert_eq!(
+        ["first", "last"].map(|name| number(&row(&report, "kernels", name)["critical_ns"])),
+        [0, 50_000]
+    );
+}
+
+#[test]
+fn a_step_is_selected_with_the_work_that_it_launched() {
+    assert_eq!(names(&worked_example().report(&["--step", "2"]), "kernels"), ["last"]);
+    assert_says(&worked_example().report(&["--step", "7-9"])["capture"]["warnings"], &["nothing matches"]);
+    let (sandbox, path) = (Sandbox::new(), needs!(kineto("resnet50-4-workers")));
+    let steps = sandbox.report(&[&path])["steps"].clone();
+    assert_eq!(
+        total(&sandbox.report(&[&path, "--step", &steps[2]["number"].to_string()]), "kernels", "count"),
+        8868 / 6
+    );
+}

@@ -1,0 +1,116 @@
+//! `diff`: change told from noise, and its verdict for CI.
+
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use serde_json::{Value, json};
+
+use crate::report::assert_fits_a_terminal;
+use crate::support::*;
+
+fn changed(diff: &Value, tables: &str) -> Vec<String> {
+    let all = tables.split(' ').flat_map(|table| rows(diff, table));
+    all.filter(|row| row["verdict"] != "same")
+        .map(|row| format!("{} {}", row["name"], row["verdict"]).replace('"', ""))
+        .collect()
+}
+
+const ALL: &str = "overall kernels copies ops ranges fallbacks waits";
+
+#[test]
+fn a_trace_differs_from_itself_in_nothing() {
+    for (path, _) in needs!(real_traces()) {
+        let diff = Sandbox::new().devprof(&["diff", &path, &path, "--json", "--fail-above", "0"]).json();
+        assert!(changed(&diff, ALL).is_empty() && total(&diff, "overall", "before_ns") > 0, "{path}");
+    }
+}
+
+#[test]
+fn two_real_runs_of_one_program_differ_in_their_loader_and_in_no_kernel() {
+    let [first, again] = [needs!(kineto("resnet50-0-workers")), needs!(kineto("resnet50-0-workers-again"))];
+    let diff = Sandbox::new().devprof(&["diff", &first, &again, "--json"]).json();
+    assert_eq!(changed(&diff, "overall kernels"), ["step time faster"]);
+    assert_says(&changed(&diff, "ranges").concat(), &["enumerate(DataLoader)"]);
+}
+
+/// Steps of two kernels, whose times are up to 10% off at random.
+fn run(seed: u64, steps: i64, second_us: i64, waits: bool) -> String {
+    let (mut trace, mut random, mut at) = (Made::default(), SmallRng::seed_from_u64(seed), 0);
+    for step in 0..steps {
+        let [first, second] = [1000, second_us].map(|us| us + random.random_range(-us / 10..=us / 10));
+        trace.range(&format!("ProfilerStep#{step}"), [at, first + second + 20]);
+        trace.kernel("first", at, [at + 5, first]);
+        trace.host("cpu_op", "aten::second", [at + 3, 5], json!({}));
+        trace.kernel("second<a|b> @you `x`", at + 4, [at + 5 + first, second]);
+        if waits {
+            trace.call("cudaStreamSynchronize", [at + 10, first + second]);
+        }
+        at += first + second + 20;
+    }
+    trace.text()
+}
+
+#[test]
+fn noise_is_no_change_even_between_runs_of_different_lengths() {
+    let sandbox = Sandbox::new();
+    sandbox.write("before", run(100, 20, 1000, false));
+    for seed in 1..10 {
+        sandbox.write("after", run(seed, 10 * seed as i64, 1000, false));
+        assert_eq!(
+            changed(
+                &sandbox.devprof(&["diff", "before", "after", "--json", "--fail-above", "1"]).json(),
+                ALL
+            ),
+            [""; 0]
+        );
+    }
+}
+
+#[test]
+fn a_regression_is_traced_to_its_kernel_and_fails_above_the_limit() {
+    let sandbox = Sandbox::new();
+    sandbox.write("before", run(1, 20, 1000, false));
+    sandbox.write("after", run(2, 30, 1400, true));
+    let diff = |options: &[&str]| sandbox.devprof(&[&["diff", "before", "after"], options].concat());
+    assert_eq!(
+        changed(&diff(&["--json"]).json(), ALL),
+        [
+            "step time slower",
+            "device time slower",
+            "second<a|b> @you `x` slower",
+            "aten::second slower",
+            "cudaStreamSynchronize new"
+        ]
+    );
+    assert_eq!(["10", "30%"].map(|limit| diff(&["--fail-above", limit]).status.code()), [Some(1), Some(0)]);
+    sandbox.devprof(&["diff", "after", "before", "--fail-above", "0"]).ok();
+    assert_fits_a_terminal(&diff(&[]).stdout);
+
+    let markdown = diff(&["--markdown", "--fail-above", "10"]).stdout;
+    assert_says(
+        &markdown,
+        &["### devprof: REGRESSED", "1 new kind of wait", r"<code>second&lt;a\|b&gt; @you \`x\`</code>"],
+    );
+    assert!(
+        markdown.lines().filter(|line| line.starts_with('|')).all(|line| line
+            .replace(r"\|", "")
+            .matches('|')
+            .count()
+            == 7)
+    );
+}
+
+#[test]
+fn runs_that_cannot_be_compared_say_why() {
+    let (sandbox, mut other, mut blind) = (Sandbox::new(), Made::default(), Made::default());
+    other.kernel("unrelated", 0, [5, 5]);
+    blind.host("cpu_op", "aten::second", [0, 5], json!({}));
+    sandbox.write("before", run(1, 5, 1000, false));
+    for (trace, why) in [(other, "in common"), (blind, "no device work"), (Made::default(), "no events")] {
+        sandbox.write("after", trace.text());
+        sandbox
+            .devprof(&["diff", "before", "after", "--fail-above", "5"])
+            .refused(&["cannot be compared", why]);
+    }
+    sandbox.write("after", run(1, 5, 1000, false).replace("A100", "H100"));
+    assert_says(&sandbox.devprof(&["diff", "before", "after"]).ok().stdout, &["the devices differ"]);
+}

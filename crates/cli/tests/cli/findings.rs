@@ -1,0 +1,118 @@
+//! Each rule on a trace that has its fault, and none on traces that do not.
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn a_starved_device_is_told_from_a_fed_one() {
+    let sandbox = Sandbox::new();
+    let starved = sandbox.report(&[&needs!(kineto("resnet50-0-workers"))]);
+    assert_has(
+        &starved["findings"][0],
+        json!({"rule": "data_loader", "cost_ns": 286_877_000, "source": "resnet50_profiler_api.py:42"}),
+    );
+    assert_says(&starved["findings"][0], &["287 ms of its 393 ms", "num_workers"]);
+    assert!(rows(&starved, "findings").is_sorted_by_key(|finding| -number(&finding["cost_ns"])));
+    assert!(!rules(&sandbox.report(&[&needs!(kineto("resnet50-4-workers"))])).contains(&"data_loader"));
+}
+
+#[test]
+fn healthy_traces_get_none_and_tiny_kernels_are_launch_bound() {
+    let sandbox = Sandbox::new();
+    for name in ["mi300-vllm-graph", "v100-nanoseconds", "cpu-only"] {
+        assert_eq!(sandbox.report(&[&needs!(kineto(name))])["findings"], json!([]), "{name}");
+    }
+    assert_eq!(rules(&sandbox.report(&[&needs!(kineto("h100-bert"))])), ["launch_bound"]);
+}
+
+/// Ten rounds, each a 1 ms kernel with the fault during it, and 200 µs of idle time after it.
+fn rounds(fault: impl Fn(&mut Made, i64)) -> Made {
+    let mut trace = Made::default();
+    for at in (0..10).map(|round| round * 1200) {
+        trace.kernel("work", at, [at + 5, 1000]);
+        fault(&mut trace, at);
+    }
+    trace.kernel("work", 12_000, [12_005, 1000]);
+    trace
+}
+
+#[test]
+fn each_stall_is_named_and_costs_the_idle_time_after_it() {
+    let copying = |call: &'static str, name: &'static str, bytes: u32| {
+        rounds(move |trace, at| {
+            trace.launch((call, [at + 10, 1010]), (name, [at + 1005, 10]), json!({"bytes": bytes}))
+        })
+    };
+    let cases = [
+        ("scalar_read_back", copying("cudaMemcpyAsync", "Memcpy DtoH (Device -> Pageable)", 4)),
+        ("pageable_copy", copying("cudaMemcpyAsync", "Memcpy HtoD (Pageable -> Device)", 4096)),
+        ("blocking_copy", copying("cudaMemcpy", "Memcpy HtoD (Pinned -> Device)", 4096)),
+        ("blocking_fill", copying("cudaMemset", "Memset (Device)", 4096)),
+        ("synchronisation", rounds(|trace, at| trace.call("cudaDeviceSynchronize", [at + 10, 1000]))),
+    ];
+    for (rule, trace) in cases {
+        let report = trace.report(&[]);
+        assert_eq!(rules(&report), [rule]);
+        assert_has(&report["findings"][0], json!({"count": 10, "cost_ns": 2_000_000, "device": 0}));
+    }
+    let allocating = rounds(|trace, at| trace.call("cudaMalloc", [at + 10, 1100])).report(&[]);
+    assert_has(row(&allocating, "findings", "steady_allocation"), json!({"count": 8, "cost_ns": 1_600_000}));
+}
+
+#[test]
+fn a_wait_or_a_load_that_leaves_the_device_busy_costs_nothing() {
+    let mut trace = Made::default();
+    (0..100).for_each(|number| trace.kernel("work", number * 3, [10 + number * 22, 20]));
+    trace.range("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", [300, 1000]);
+    trace.call("cudaDeviceSynchronize", [1400, 900]);
+    assert_eq!(trace.report(&[])["findings"], json!([]));
+}
+
+#[test]
+fn a_long_gap_and_a_slack_stretch_are_found() {
+    for (rule, gap) in [("long_gap", 600_000), ("low_utilisation", 400_000)] {
+        let mut trace = Made::default();
+        trace.kernel("work", 0, [5, 1000]);
+        trace.host("cpu_op", "aten::late", [gap + 1000, 10], json!({}));
+        trace.kernel("work", gap + 1000, [gap + 1005, 1000]);
+        let report = trace.report(&[]);
+        assert_eq!(rules(&report), [rule]);
+        assert_has(&report["findings"][0], json!({"cost_ns": gap * 1000, "inside": "aten::late"}));
+        assert_eq!(trace.report(&["--min-cost", "100%"])["findings"], json!([]));
+    }
+}
+
+#[test]
+fn a_fallback_is_charged_with_its_copies() {
+    let trace = rounds(|trace, at| {
+        trace.host("cpu_op", "aten::unique", [at + 10, 1180], json!({}));
+        trace.host("cpu_op", "aten::_to_cpu", [at + 11, 1010], json!({}));
+        trace.launch(
+            ("cudaMemcpy", [at + 12, 1005]),
+            ("Memcpy DtoH (Device -> Pageable)", [at + 1005, 10]),
+            json!({"bytes": 1024}),
+        );
+    });
+    let report = trace.report(&[]);
+    assert_eq!(rules(&report), ["cpu_fallback"]);
+    assert_says(&report["findings"][0], &["10 ops", "10.0 KiB", "aten::unique"]);
+    assert_has(&report["fallbacks"][0], json!({"name": "aten::unique", "count": 10, "copy_bytes": 10_240}));
+}
+
+#[test]
+fn pytorchs_real_fallbacks_are_counted_as_it_counts_them_and_are_new_in_a_diff() {
+    let (sandbox, torch) = (Sandbox::new(), needs!(torch()));
+    let counts =
+        sandbox.run(&[&torch, &project("crates/cli/tests/programs/with_torch.py"), "fallbacks"]).json();
+    let report = sandbox.report(&["after.json"]);
+    let ours = rows(&report, "fallbacks")
+        .iter()
+        .map(|row| (row["name"].as_str().unwrap().into(), row["count"].clone()));
+    assert_eq!(serde_json::Value::Object(ours.collect()), counts);
+    assert_says(&row(&report, "findings", "cpu_fallback")["source"], &["with_torch.py"]);
+    assert_says(
+        &sandbox.devprof(&["diff", "before.json", "after.json"]).ok().stdout,
+        &["2 new CPU fallbacks"],
+    );
+}
