@@ -10,6 +10,7 @@ mod distribution;
 mod findings;
 mod intervals;
 mod options;
+mod order;
 mod report;
 mod roles;
 mod steps;

@@ -24,6 +24,8 @@ pub struct Options {
     pub machine: Option<Machine>,
     /// A finding must cost at least this share of its device's span.
     pub min_cost: f64,
+    /// Leaves out queues, the critical path, rates and source lines, which a summary does not show.
+    pub brief: bool,
 }
 
 impl Default for Options {
@@ -41,6 +43,7 @@ impl Default for Options {
             sort: Sort::default(),
             machine: None,
             min_cost: 0.02,
+            brief: false,
         }
     }
 }

@@ -53,16 +53,17 @@ impl Summary {
     /// The parts that need to know what ran when, and inside what.
     fn causes(view: &View) -> Self {
         let (ancestry, hosts) = rayon::join(|| Ancestry::new(view), || Host::all(view));
+        let is_full = !view.options.brief;
         let charged = || Self {
-            sources: Sources::of(view, &ancestry),
-            rates: Rates::of(view, &ancestry),
+            sources: if is_full { Sources::of(view, &ancestry) } else { Sources::default() },
+            rates: if is_full { Rates::of(view, &ancestry) } else { Rates::default() },
             collectives: Collectives::of(view, &ancestry),
             ..Self::default()
         };
         let timed = || {
             let timelines = timeline::timelines(view, &hosts);
             let devices: Vec<_> = timelines.iter().map(tables::device).collect();
-            let mut by_process: Vec<_> = timelines.iter().collect();
+            let mut by_process: Vec<_> = timelines.iter().filter(|_| is_full).collect();
             by_process.sort_by_key(|timeline| timeline.device.process);
             let (processes, mut kernels) =
                 (by_process.chunk_by(|a, b| a.device.process == b.device.process), FxHashMap::default());

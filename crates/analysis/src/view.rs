@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::Options;
 use crate::intervals::shared;
+use crate::order;
 use crate::roles::Role;
 use crate::steps::{self, Step};
 use crate::work::{self, Unknown, Work};
@@ -75,7 +76,7 @@ impl<'a> View<'a> {
         }
         rows.par_iter_mut().for_each(|rows| {
             let tie = |row: usize| (Reverse(spans.duration[row]), depth(spans.kind[row]));
-            rows.sort_by(|&a, &b| {
+            order::sort_by(rows, |&a, &b| {
                 let (a, b) = (a as usize, b as usize);
                 spans.start[a].cmp(&spans.start[b]).then_with(|| tie(a).cmp(&tie(b)))
             });

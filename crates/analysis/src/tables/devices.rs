@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::intervals::{add, length, shared};
+use crate::order;
 use crate::timeline::{Breakdown, Cause, Timeline, cause};
 use crate::view::Owner;
 
@@ -41,8 +42,11 @@ pub(crate) fn device(timeline: &Timeline) -> DeviceRow {
     let Timeline { view, device, .. } = timeline;
     let tracks =
         (0..view.trace.tracks.len()).filter(|&track| view.trace.tracks[track].device == Some(timeline.id));
-    let mut queues: Vec<_> =
-        tracks.map(|track| queue(timeline, track)).filter(|queue| queue.count > 0).collect();
+    let mut queues: Vec<_> = tracks
+        .filter(|_| !view.options.brief)
+        .map(|track| queue(timeline, track))
+        .filter(|queue| queue.count > 0)
+        .collect();
     queues.sort_by_key(|queue| std::cmp::Reverse(queue.total_ns));
     DeviceRow {
         id: device.index,
@@ -80,7 +84,7 @@ fn queue(Timeline { view, span, .. }: &Timeline, track: usize) -> QueueRow {
             }
         }
     }
-    launches.sort();
+    order::sort_by(&mut launches, i64::cmp);
     let (mut started, mut all_depths) = (0, 0);
     for (index, launched) in launches.iter().enumerate() {
         started += starts[started..index].iter().take_while(|start| *start <= launched).count();

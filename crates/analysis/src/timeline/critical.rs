@@ -5,6 +5,7 @@
 //! in which some work ended.
 
 use devprof_trace::{Kind, NO_SPAN, NameId};
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -52,7 +53,7 @@ pub(crate) fn critical_path(
         .flat_map(|timeline| &timeline.work)
         .filter(|&&row| spans.start[row as usize] < span.end);
     let mut by_end: Vec<_> = started.map(|&row| (row, NO_SPAN)).collect();
-    by_end.sort_by_key(|&(row, _)| spans.end(row as usize));
+    by_end.par_sort_by_key(|&(row, _)| spans.end(row as usize));
     let mut last_on = vec![NO_SPAN; view.trace.tracks.len()];
     for (place, (row, before)) in by_end.iter_mut().enumerate() {
         *before = std::mem::replace(&mut last_on[spans.track[*row as usize] as usize], place as u32);

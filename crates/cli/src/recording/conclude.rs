@@ -35,7 +35,7 @@ pub(crate) fn conclude(session: Session, unseen: &Unseen, quiet: bool) -> Result
         let warnings = unseen.warnings(events > 0 || capture.dropped > 0 || capture.discarded > 0);
         trace.capture.warnings.extend(warnings);
     }
-    let options = Options::default();
+    let options = Options { brief: true, ..Options::default() };
     let (stored, report) = rayon::join(
         || part.store(&trace),
         || (!quiet).then(|| Summary::of(&trace, &options).into_report(&options)),
@@ -45,6 +45,8 @@ pub(crate) fn conclude(session: Session, unseen: &Unseen, quiet: bool) -> Result
         output::to_stderr(&format!("\n{}\n", devprof_render::summary(&report, style)));
         output::say(&format!("for more, run `devprof report {path}`"));
     }
+    // The process is about to end.
+    std::mem::forget(trace);
     stored.with_context(|| {
         format!("the trace is kept in its raw form, which `devprof finish {path}` converts later")
     })
