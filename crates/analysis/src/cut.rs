@@ -15,7 +15,8 @@ pub fn cut(mut trace: Trace, options: &Options) -> Trace {
     for row in (0..trace.tracks.len()).flat_map(|track| view.rows(track)) {
         let (window, launch) = (view.window(trace.track_of(row).process), spans.launch_of(row));
         let reaches_in = spans.start[row] < window.end && spans.end(row) > window.start;
-        if view.counts(row) || reaches_in && (options.steps.is_none() || launch.is_none()) {
+        if view.counts(row) || reaches_in && (options.steps.is_none() || trace.track_of(row).device.is_none())
+        {
             [Some(row), launch].into_iter().flatten().for_each(|row| kept[row] = true);
         }
     }

@@ -76,7 +76,7 @@ impl Summary {
                     .into_iter()
                     .map(|(name, ns)| (view.trace.names[name].into(), ns))
                     .collect(),
-                members: timelines.iter().filter_map(|timeline| Member::of(timeline, &ancestry)).collect(),
+                members: Member::all(view, &timelines, &ancestry),
                 findings: Findings::of(view, &ancestry, &hosts, &timelines, &devices),
                 devices,
                 ..Self::default()

@@ -38,6 +38,8 @@ pub(crate) struct View<'a> {
     rows: Vec<Vec<u32>>,
     /// For a launch, its first work; for work, the next of the same launch.
     launched: Vec<u32>,
+    /// For work whose launch is not in the trace, when that must have been. It is empty if there are no steps.
+    unseen_launches: FxHashMap<usize, i64>,
 }
 
 fn takes<T: PartialEq>(wanted: &[T], value: Option<T>) -> bool {
@@ -61,8 +63,8 @@ impl<'a> View<'a> {
         let window = options.from_ns.map_or(i64::MIN, at)..options.to_ns.map_or(i64::MAX, at);
         let (windows, roles) =
             (vec![window; trace.processes.len()], trace.names.iter().map(Role::of).collect());
-        let (steps, works, rows, launched) = Default::default();
-        let mut view = Self { trace, options, windows, steps, roles, works, rows, launched };
+        let (steps, works, rows, launched, unseen_launches) = Default::default();
+        let mut view = Self { trace, options, windows, steps, roles, works, rows, launched, unseen_launches };
         let selected = |track: &devprof_trace::Track| match track.device {
             Some(device) => view.has_device(device),
             None => view.has_process(track.process),
@@ -85,6 +87,9 @@ impl<'a> View<'a> {
 
         (view.launched, (view.steps, view.works)) =
             rayon::join(|| view.link(), || (steps::find(&view), view.find_works()));
+        if view.steps.iter().any(|steps| !steps.is_empty()) {
+            view.unseen_launches = steps::unseen_launches(&view);
+        }
         if let Some(wanted) = &options.steps {
             for (window, steps) in view.windows.iter_mut().zip(&view.steps) {
                 let chosen = steps
@@ -179,8 +184,26 @@ impl<'a> View<'a> {
         if options.from_ns.is_none() && options.to_ns.is_none() && options.steps.is_none() {
             return true;
         }
-        let decides = spans.launch_of(row).filter(|_| options.steps.is_some()).unwrap_or(row);
-        self.window(self.trace.track_of(row).process).contains(&spans.start[decides])
+        let decides = if options.steps.is_some() { self.launched_at(row) } else { spans.start[row] };
+        self.window(self.trace.track_of(row).process).contains(&decides)
+    }
+
+    /// The moment that decides which step a row is of.
+    #[inline]
+    pub(crate) fn launched_at(&self, row: usize) -> i64 {
+        let spans = &self.trace.spans;
+        spans
+            .launch_of(row)
+            .map(|launch| spans.start[launch])
+            .or_else(|| self.unseen_launches.get(&row).copied())
+            .unwrap_or(spans.start[row])
+    }
+
+    /// Whether most launches have no kernel, so that a device only seems idle.
+    pub(crate) fn is_blind(&self) -> bool {
+        let untimed = self.trace.capture.untimed;
+        untimed > 0
+            && untimed > self.trace.spans.kind.iter().filter(|kind| **kind == Kind::Kernel).count() as u64
     }
 
     #[inline]

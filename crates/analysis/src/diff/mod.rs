@@ -71,7 +71,7 @@ fn change(table: Table, name: &str, sides: [(&Series, f64); 2], has_devices: boo
         || table == Table::Ops && has_devices
         || name == DEVICE_TIME;
     // Device work repeats closely, so a change in a few runs of it is a change. A stall of the host is chance.
-    let scatter = Series::noise(sides, is_on_device);
+    let scatter = Series::noise(sides, is_on_device, table == Table::Overall);
     let coarse =
         if table == Table::Overall { 0.0 } else { RESOLUTION_NS * before_count.min(after_count).sqrt() };
     let floor = (before * if is_on_device { DEVICE_DRIFT } else { HOST_DRIFT }).max(coarse);
@@ -148,6 +148,18 @@ impl Diff {
                 && fail_above_percent.is_some_and(|limit| change.change_percent > Some(limit))
         };
         diff.regressed = diff.overall.iter().any(is_over);
+        let is_unsure = |change: &&Change| {
+            change.verdict == Verdict::Same
+                && fail_above_percent.is_some_and(|limit| change.change_percent > Some(limit))
+        };
+        let unsure = diff.overall.iter().filter(is_unsure).map(|change| {
+            format!(
+                "inconclusive: {} is up {:.1}%, which is over the limit and within noise; record more steps",
+                change.name,
+                change.change_percent.unwrap_or(0.0)
+            )
+        });
+        diff.warnings.extend(unsure);
         diff.add_cautions(before, after);
         diff
     }

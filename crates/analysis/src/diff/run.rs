@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::series::Series;
 use crate::ancestry::Ancestry;
 use crate::intervals::{add, length};
-use crate::tables::{Captures, step_windows};
+use crate::tables::Captures;
 use crate::timeline::{Host, Timeline, timelines};
 use crate::view::View;
 use crate::{Options, steps};
@@ -56,28 +56,40 @@ impl Run {
             captures: Captures::of(view),
             ..Self::default()
         };
-        for process in 0..trace.processes.len() as u32 {
+        let mut on_threads = vec![Vec::new(); trace.processes.len()];
+        view.threads().for_each(|(process, rows)| on_threads[process as usize].extend(rows));
+        for (on_threads, process) in on_threads.into_iter().zip(0..) {
             let own: Vec<_> =
                 timelines.iter().filter(|timeline| timeline.device.process == process).collect();
             // A launcher beside the ranks would only dilute them.
             if !own.is_empty() || timelines.is_empty() {
-                run.add_process(view, process, &own, &launched);
+                run.add_process(view, process, on_threads, &own, &launched);
             }
         }
         run
     }
 
-    fn add_process(&mut self, view: &View, process: u32, timelines: &[&Timeline], launched: &[i64]) {
+    fn add_process(
+        &mut self,
+        view: &View,
+        process: u32,
+        on_threads: Vec<usize>,
+        timelines: &[&Timeline],
+        launched: &[i64],
+    ) {
         let (trace, spans, all_steps) = (view.trace, &view.trace.spans, &view.steps[process as usize]);
-        let on_threads = view.threads().filter(|(owner, _)| *owner == process).flat_map(|(_, rows)| rows);
+
         let work = timelines.iter().flat_map(|timeline| &timeline.work).map(|&row| row as usize);
-        let mut rows: Vec<_> =
-            on_threads.chain(work).filter(|&row| view.counts(row) && !spans.unfinished[row]).collect();
+        let mut rows: Vec<_> = on_threads
+            .into_iter()
+            .chain(work)
+            .filter(|&row| view.counts(row) && !spans.unfinished[row])
+            .collect();
         rows.sort_by_key(|&row| spans.start[row]);
         if rows.is_empty() {
             return;
         }
-        let windows: Vec<_> = timelines.iter().map(|timeline| step_windows(timeline)).collect();
+        let windows: Vec<_> = timelines.iter().map(|timeline| timeline.step_windows()).collect();
         let step_time = |(index, step): (usize, &steps::Step)| {
             windows.iter().map(|own| length(&own[index])).max().unwrap_or(length(&step.stretch))
         };
@@ -95,9 +107,9 @@ impl Run {
                 Vec::new(),
                 None,
             );
-            for &row in rows.iter().filter(|&&row| {
-                !by_step || steps::at(all_steps, spans.start[spans.launch_of(row).unwrap_or(row)]).is_some()
-            }) {
+            for &row in
+                rows.iter().filter(|&&row| !by_step || steps::at(all_steps, view.launched_at(row)).is_some())
+            {
                 let (is_work, own) = (trace.track_of(row).device.is_some(), spans.duration[row]);
                 if is_work || timelines.is_empty() {
                     elapsed.push(length(&(until.unwrap_or(spans.start[row])..spans.end(row))));

@@ -66,7 +66,7 @@ impl Series {
 
     /// The largest difference between `total / per` of the two that their scatter explains, with 99% confidence.
     /// Batches that match are compared in pairs, so that what differs between them in both runs cancels.
-    pub(super) fn noise(sides: [(&Self, f64); 2], is_robust: bool) -> Option<f64> {
+    pub(super) fn noise(sides: [(&Self, f64); 2], is_robust: bool, is_gate: bool) -> Option<f64> {
         let scaled = |(series, per): (&Self, f64)| {
             series.batches.iter().map(|ns| ns * series.batches.len() as f64 / per).collect::<Vec<_>>()
         };
@@ -75,7 +75,17 @@ impl Series {
         let (a, b) = (variance_of_mean(&before, is_robust), variance_of_mean(&after, is_robust));
         let freedom =
             (a + b).powi(2) / (a * a / (before.len() - 1) as f64 + b * b / (after.len() - 1) as f64);
-        let apart = student((freedom.round() as usize).max(fewest - 1)) * (a + b).sqrt();
+        let welch = student((freedom.round() as usize).max(fewest - 1)) * (a + b).sqrt();
+        // A slowdown brings scatter of its own, behind which it must not pass a gate. Were there none, the faster
+        // run's scatter would hold for both.
+        let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+        let (faster, variance, other) = if mean(&before) <= mean(&after) {
+            (before.len(), a, after.len())
+        } else {
+            (after.len(), b, before.len())
+        };
+        let by_faster = 1.5 * student(faster - 1) * (variance * (1.0 + faster as f64 / other as f64)).sqrt();
+        let apart = if is_gate { welch.min(by_faster) } else { welch };
         if before.len() != after.len() {
             return Some(apart);
         }
@@ -108,7 +118,7 @@ mod tests {
                 (Series::new(&times, steps), steps as f64)
             });
             let change = after.0.total() / after.1 - before.0.total() / before.1;
-            change.abs() > Series::noise([(&before.0, before.1), (&after.0, after.1)], true).unwrap()
+            change.abs() > Series::noise([(&before.0, before.1), (&after.0, after.1)], true, true).unwrap()
         };
         (0..1000).filter(is_alarm).count()
     }

@@ -122,7 +122,8 @@ impl Findings {
         rows: &[DeviceRow],
     ) -> Self {
         let mut findings = Self::default();
-        for (timeline, row) in timelines.iter().zip(rows) {
+        let is_blind = view.is_blind();
+        for (timeline, row) in timelines.iter().zip(rows).filter(|_| !is_blind) {
             let (process, device) = (timeline.device.process, Some(timeline.device.index));
             let site = &mut Site {
                 view,

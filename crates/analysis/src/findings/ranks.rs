@@ -48,7 +48,7 @@ pub(crate) fn straggler(members: &[Member], options: &Options) -> Option<Finding
     let who = match (row.owner.rank, row.owner.pid) {
         (Some(rank), _) => format!("rank {rank}"),
         (None, Some(pid)) => format!("process {pid}"),
-        (None, None) => format!("device {}", row.device),
+        (None, None) => format!("device {}", row.device.unwrap_or(0)),
     };
     Some(Finding {
         rule: "straggler",
@@ -63,7 +63,7 @@ pub(crate) fn straggler(members: &[Member], options: &Options) -> Option<Finding
         remedy: "Compare that rank with another (--rank or --pid): look for more work, a slower host, or a throttled device.",
         count: row.last,
         owner: row.owner.clone(),
-        device: Some(row.device),
+        device: row.device,
         devices: 1,
         ..Finding::default()
     })

@@ -117,6 +117,7 @@ fn is_in_span(timeline: &Timeline, row: usize) -> bool {
 pub(super) fn find(site: &mut Site, timeline: &Timeline) {
     waits(site, timeline);
     allocations(site, timeline);
+    exposed_copies(site, timeline);
     let rows: Vec<_> =
         timeline.host.fallbacks.iter().copied().filter(|&row| is_in_span(timeline, row)).collect();
     // Its copies would go too.
@@ -168,6 +169,43 @@ fn waits(site: &mut Site, timeline: &Timeline) {
             remedy,
         );
     }
+}
+
+/// Transfers that hold nobody up, and yet have no kernel beside them.
+fn exposed_copies(site: &mut Site, timeline: &Timeline) {
+    let (view, trace, mut cases, mut until) = (site.view, site.view.trace, Cases::default(), i64::MIN);
+    let mut awaited: Vec<_> = timeline.host.waits.iter().filter_map(|(_, copy)| *copy).collect();
+    awaited.sort_unstable();
+    for row in
+        timeline.work.iter().map(|&row| row as usize).filter(|&row| trace.spans.kind[row] == Kind::Copy)
+    {
+        let crosses = matches!(
+            trace.details_of(row).direction,
+            Some(Direction::HostToDevice | Direction::DeviceToHost | Direction::Peer)
+        );
+        if crosses
+            && awaited.binary_search(&row).is_err()
+            && timeline.host.falling_back.within(&view.stretch(row)) == 0
+        {
+            let stretch = shared(&(trace.spans.start[row].max(until)..trace.spans.end(row)), &timeline.span);
+            let exposed = length(&stretch) - timeline.kernels.within(&stretch);
+            until = until.max(trace.spans.end(row));
+            if exposed > 0 {
+                cases.add(exposed, stretch.start, trace.spans.launch_of(row));
+            }
+        }
+    }
+    let message = format!(
+        "No kernel ran during {} of {}.",
+        time(cases.cost_ns),
+        counted(cases.count, "transfer", "transfers")
+    );
+    site.report(
+        "exposed_copies",
+        cases,
+        message,
+        "Move less, keep data on the device, or prefetch it on a stream of its own while kernels run.",
+    );
 }
 
 fn allocations(site: &mut Site, timeline: &Timeline) {

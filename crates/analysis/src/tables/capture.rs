@@ -59,6 +59,8 @@ pub(crate) struct Captures {
     /// Whether the options leave any event, and any device.
     selected: bool,
     has_device: bool,
+    /// In any part, no range has the name that steps were to have.
+    lacks_steps: bool,
     ranks: BTreeSet<u32>,
     world_size: Option<u32>,
     /// Among the parts that are ranks: the latest beginning, and the earliest end.
@@ -107,6 +109,13 @@ impl Captures {
             || (0..trace.tracks.len()).flat_map(|track| view.rows(track)).any(|row| view.counts(row));
         captures.has_device =
             view.options.devices.is_empty() || view.queues().any(|(device, _)| view.has_device(device));
+        if view.is_blind() && view.work().next().is_some() {
+            captures.notes.push((
+                "most kernels are missing, so idle time means nothing, and no findings are given".into(),
+                vec![rank.flatten()],
+            ));
+        }
+        captures.lacks_steps = view.options.step_name.is_some() && view.steps.iter().all(Vec::is_empty);
         let unusable = trace.counters.iter().filter(|sample| !sample.value.is_finite()).count() as u64;
         if unusable > 0 {
             let note = format!(
@@ -148,6 +157,7 @@ impl Captures {
         (row.kept_from_ns, row.kept_to_ns) =
             (row.kept_from_ns.max(other.row.kept_from_ns), row.kept_to_ns.max(other.row.kept_to_ns));
         self.ranks.extend(other.ranks);
+        self.lacks_steps |= other.lacks_steps;
         self.world_size = self.world_size.max(other.world_size);
         self.together = self.together.take().into_iter().chain(other.together).reduce(|a, b| shared(&a, &b));
         row.command = row.command.take().or(other.row.command);
@@ -192,6 +202,9 @@ impl Captures {
             self.together.map(|all| all.start.saturating_sub(all.end)).filter(|ns| *ns > APART_NS)
         {
             row.warnings.push(format!("one rank ended {} before another began: they are of different runs, or their clocks disagree", duration(apart as f64)));
+        }
+        if self.lacks_steps {
+            row.warnings.push("no range begins with the text of --step-name; see the table of ranges".into());
         }
         if !self.selected || !self.has_device {
             row.warnings.push("nothing matches the selection; check it against a report without one".into());

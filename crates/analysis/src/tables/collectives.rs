@@ -79,6 +79,7 @@ impl<'a> Collective<'a> {
             };
         } else if let Some(range) = around.into_iter().find(is_named) {
             collective.kind = kind_named(trace.name_of(range)).unwrap_or("unknown");
+            collective.ranks = trace.details_of(range).group_size;
             // A gather's input is the smaller buffer, by a factor that is not known.
             if let ([input], false) =
                 (&trace.details_of(range).tensors[..], collective.kind.contains("gather"))
@@ -108,19 +109,24 @@ impl<'a> Collective<'a> {
     }
 }
 
+/// The collectives that run on the host, which are Gloo's.
+pub(super) fn on_host(view: &View) -> impl Iterator<Item = usize> {
+    let trace = view.trace;
+    let has_gloo = trace.names.iter().any(|name| name.starts_with("gloo:"));
+    let is_gloo = move |&row: &usize| {
+        trace.spans.kind[row] == Kind::Range && trace.name_of(row).starts_with("gloo:") && view.counts(row)
+    };
+    view.threads().take_while(move |_| has_gloo).flat_map(|(_, rows)| rows).filter(is_gloo)
+}
+
 /// For each collective and way of measuring: the count, the total time and the least.
 #[derive(Default)]
 pub(crate) struct Collectives(BTreeMap<(Collective<'static>, &'static str), (u64, i64, i64)>);
 
 impl Collectives {
     pub(crate) fn of(view: &View, ancestry: &Ancestry) -> Self {
-        let (trace, spans, mut all) = (view.trace, &view.trace.spans, Self::default());
-        let has_gloo = trace.names.iter().any(|name| name.starts_with("gloo:"));
-        let is_gloo = |&row: &usize| {
-            spans.kind[row] == Kind::Range && trace.name_of(row).starts_with("gloo:") && view.counts(row)
-        };
-        let on_host = view.threads().take_while(|_| has_gloo).flat_map(|(_, rows)| rows).filter(is_gloo);
-        for row in view.work().filter(|&row| view.communicates(row)).chain(on_host) {
+        let (spans, mut all) = (&view.trace.spans, Self::default());
+        for row in view.work().filter(|&row| view.communicates(row)).chain(on_host(view)) {
             let Collective { kind, bytes, ranks, .. } = Collective::of(view, ancestry, row);
             all.add(
                 (Collective { kind, bytes, ranks, group: "" }, spans.measured[row].name()),

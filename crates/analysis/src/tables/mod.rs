@@ -38,7 +38,7 @@ pub(crate) use rates::Rates;
 pub use sources::SourceRow;
 pub(crate) use sources::Sources;
 pub use steps::{StepOnDevice, StepRow};
-pub(crate) use steps::{step_time, steps, windows as step_windows};
+pub(crate) use steps::{step_time, steps};
 
 /// `part / whole`, if there is a whole.
 pub(crate) fn share(part: i64, whole: i64) -> Option<f64> {

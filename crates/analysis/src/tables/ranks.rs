@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::collectives::Collective;
+use super::collectives::{self, Collective};
 use crate::ancestry::Ancestry;
 use crate::intervals::{add, length};
 use crate::timeline::Timeline;
-use crate::view::Owner;
+use crate::view::{Owner, View};
 
 /// Profilers on different ranks start a few collectives apart at most.
 const MAX_SHIFT: isize = 8;
@@ -22,7 +22,7 @@ const MIN_PAIRS: usize = 5;
 pub struct RankRow {
     #[serde(flatten)]
     pub owner: Owner,
-    pub device: u32,
+    pub device: Option<u32>,
     pub collectives: u64,
     /// Those that were matched with another rank's.
     pub paired: u64,
@@ -41,9 +41,10 @@ struct Run {
     start: i64,
     end: i64,
     kind: &'static str,
+    is_on_host: bool,
 }
 
-/// One device's collectives, by group.
+/// One device's or host's collectives, by group.
 pub(crate) struct Member {
     pub(crate) row: RankRow,
     pub(crate) span_ns: i64,
@@ -59,27 +60,50 @@ struct Fit {
 }
 
 impl Member {
-    pub(crate) fn of(timeline: &Timeline, ancestry: &Ancestry) -> Option<Self> {
-        let (view, mut groups) = (timeline.view, BTreeMap::<&str, Vec<_>>::new());
-        for row in timeline
-            .work
-            .iter()
-            .map(|&row| row as usize)
-            .filter(|&row| view.communicates(row) && view.counts(row))
-        {
+    /// One for each device with collectives, or if there is none, for each process with collectives on the host.
+    pub(crate) fn all(view: &View, timelines: &[Timeline], ancestry: &Ancestry) -> Vec<Self> {
+        let of_device = |timeline: &Timeline| {
+            let rows = timeline
+                .work
+                .iter()
+                .map(|&row| row as usize)
+                .filter(|&row| view.communicates(row) && view.counts(row));
+            Self::of(view, ancestry, &rows.collect::<Vec<_>>(), Some(length(&timeline.span)))
+        };
+        let mut all: Vec<_> = timelines.iter().filter_map(of_device).collect();
+        let mut rows: Vec<_> = collectives::on_host(view).take_while(|_| all.is_empty()).collect();
+        let process = |row: usize| view.trace.track_of(row).process;
+        rows.sort_by_key(|&row| (process(row), view.trace.spans.start[row]));
+        all.extend(
+            rows.chunk_by(|&a, &b| process(a) == process(b))
+                .filter_map(|rows| Self::of(view, ancestry, rows, None)),
+        );
+        all
+    }
+
+    fn of(view: &View, ancestry: &Ancestry, rows: &[usize], span_ns: Option<i64>) -> Option<Self> {
+        let (track, mut groups) = (view.trace.track_of(*rows.first()?), BTreeMap::<&str, Vec<_>>::new());
+        for &row in rows {
             let (Collective { kind, group, .. }, stretch) =
                 (Collective::of(view, ancestry, row), view.stretch(row));
-            groups.entry(group).or_default().push(Run { start: stretch.start, end: stretch.end, kind });
+            groups.entry(group).or_default().push(Run {
+                start: stretch.start,
+                end: stretch.end,
+                kind,
+                is_on_host: track.device.is_none(),
+            });
         }
-        let collectives = groups.values().map(|runs| runs.len() as u64).sum();
-        let row = RankRow {
-            owner: view.owner(timeline.device.process),
-            device: timeline.device.index,
-            collectives,
-            ..RankRow::default()
-        };
-        let groups = groups.into_iter().map(|(group, runs)| (group.into(), runs)).collect();
-        (collectives > 0).then_some(Self { row, span_ns: length(&timeline.span), groups })
+        let device = track.device.map(|device| view.trace.devices[device as usize].index);
+        Some(Self {
+            row: RankRow {
+                owner: view.owner(track.process),
+                device,
+                collectives: rows.len() as u64,
+                ..RankRow::default()
+            },
+            span_ns: span_ns.unwrap_or(view.relative(view.stretch(*rows.last()?).end)),
+            groups: groups.into_iter().map(|(group, runs)| (group.into(), runs)).collect(),
+        })
     }
 }
 
@@ -108,7 +132,9 @@ fn fit(first: &[Run], other: &[Run]) -> Option<Fit> {
             pairs.iter().map(|(a, b)| length(&(a.start..a.end)).min(length(&(b.start..b.end)))).collect(),
             50,
         );
-        (spread_ns <= (exchange / 4).clamp(50_000, 2_000_000)).then_some(Fit { shift, offset_ns, spread_ns })
+        // A thread may be woken late.
+        let least = if first[0].is_on_host { 2_000_000 } else { 50_000 };
+        (spread_ns <= (exchange / 4).clamp(least, 2_000_000)).then_some(Fit { shift, offset_ns, spread_ns })
     };
     let fits: Vec<_> = (-MAX_SHIFT..=MAX_SHIFT).filter_map(shifted).collect();
     // Very regular steps fit at several shifts, and then the least is the likeliest.

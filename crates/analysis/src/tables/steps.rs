@@ -7,7 +7,6 @@ use serde::Serialize;
 use super::Sampled;
 use crate::distribution::Distribution;
 use crate::intervals::length;
-use crate::steps::{Step, at};
 use crate::timeline::{Breakdown, Timeline};
 use crate::view::{Owner, View};
 
@@ -30,36 +29,13 @@ pub struct StepOnDevice {
     pub time: Breakdown,
 }
 
-/// A device runs behind its host. For it a step lasts until the work launched in the step is done, and
-/// begins once the work launched earlier is.
-pub(crate) fn windows(timeline: &Timeline) -> Vec<Range<i64>> {
-    let (spans, all) = (&timeline.view.trace.spans, &timeline.view.steps[timeline.device.process as usize]);
-    let Some(first) = all.first() else { return Vec::new() };
-    let (mut ends, mut free_from) = (all.iter().map(|step| step.stretch.end).collect::<Vec<_>>(), i64::MIN);
-    for row in timeline.work.iter().map(|&row| row as usize) {
-        let launched = spans.start[spans.launch_of(row).unwrap_or(row)];
-        let end = if launched < first.stretch.start {
-            Some(&mut free_from)
-        } else {
-            at(all, launched).map(|index| &mut ends[index])
-        };
-        end.into_iter().for_each(|end| *end = spans.end(row).max(*end));
-    }
-    let window = |(step, end): (&Step, i64)| {
-        let start = step.stretch.start.max(free_from);
-        free_from = end.max(start);
-        start..free_from
-    };
-    all.iter().zip(ends).map(window).collect()
-}
-
 pub(crate) fn steps(view: &View, timelines: &[Timeline]) -> Vec<StepRow> {
     let mut rows = Vec::new();
     for (all, process) in view.steps.iter().zip(0..) {
         let own: Vec<_> = timelines
             .iter()
             .filter(|timeline| timeline.device.process == process)
-            .map(|timeline| (timeline, windows(timeline)))
+            .map(|timeline| (timeline, timeline.step_windows()))
             .collect();
         for (index, step) in
             all.iter().enumerate().filter(|(_, step)| view.window(process).contains(&step.stretch.start))

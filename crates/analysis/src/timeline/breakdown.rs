@@ -11,6 +11,8 @@ use crate::view::View;
 
 /// A shorter pause between two kernels that were both queued in time is the cost of starting a kernel.
 const KERNEL_GAP_NS: i64 = 30_000;
+/// Work that starts this long after its launch has returned waited for something other than the host.
+const LATE_START_NS: i64 = 1_000_000;
 
 /// A moment in which several things run goes to the first of them here.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -77,19 +79,25 @@ impl Timeline<'_> {
     /// The gaps in a window, cut to it.
     pub(crate) fn gaps(&self, window: &Range<i64>) -> impl Iterator<Item = Gap> {
         let busy = self.busy.stretches();
-        let gap = move |index: usize| {
+        let spans = &self.view.trace.spans;
+        let gaps = move |index: usize| {
             let from = index.checked_sub(1).map_or(i64::MIN, |before| busy[before].end);
-            let next = self.openers.get(index).map(|&row| row as usize);
-            let stretch = shared(&(from..busy.get(index).map_or(i64::MAX, |next| next.start)), window);
-            (from < window.end).then(|| Gap {
-                stretch,
-                cause: next.map_or(Cause::Host, |next| cause(self.view, from, next)),
-                next,
-            })
+            let (to, next) = (
+                busy.get(index).map_or(i64::MAX, |next| next.start),
+                self.openers.get(index).map(|&row| row as usize),
+            );
+            let cause = next.map_or(Cause::Host, |next| cause(self.view, from, next));
+            let launched = next
+                .filter(|_| cause == Cause::Host)
+                .and_then(|next| spans.launch_of(next))
+                .map(|launch| spans.end(launch));
+            let split =
+                launched.filter(|&launched| to.saturating_sub(launched) > LATE_START_NS).unwrap_or(to);
+            let gap = |stretch, cause| Gap { stretch: shared(&stretch, window), cause, next };
+            (from < window.end).then(|| [gap(from..split, cause), gap(split..to, Cause::Dependency)])
         };
-        (busy.partition_point(|stretch| stretch.start <= window.start)..=busy.len())
-            .map_while(gap)
-            .filter(|gap| !gap.stretch.is_empty())
+        let first = busy.partition_point(|stretch| stretch.start <= window.start);
+        (first..=busy.len()).map_while(gaps).flatten().filter(|gap| !gap.stretch.is_empty())
     }
 
     /// The part of a gap that the data loader explains.

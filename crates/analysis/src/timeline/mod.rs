@@ -14,6 +14,7 @@ use devprof_trace::Kind;
 pub(crate) use host::Host;
 
 use crate::intervals::{Intervals, shared};
+use crate::steps::{Step, at};
 use crate::view::View;
 
 pub(crate) struct Timeline<'a> {
@@ -79,10 +80,46 @@ pub(crate) fn timelines<'a>(view: &'a View<'a>, hosts: &'a [Host]) -> Vec<Timeli
             communication,
             starving,
         };
+        if let Some(wanted) = &view.options.steps {
+            let steps = view.steps[device.process as usize].iter().zip(timeline.step_windows());
+            let chosen = steps.filter(|(step, _)| {
+                wanted.contains(&step.number) && view.window(device.process).contains(&step.stretch.start)
+            });
+            timeline.span = chosen
+                .map(|(_, window)| window)
+                .reduce(|all, next| all.start..next.end)
+                .unwrap_or(timeline.span);
+        }
         let starves = |load: &&Range<i64>| timeline.gaps(load).any(|gap| gap.cause == Cause::Host);
         timeline.starving =
             Intervals::union(host.loading.stretches().iter().filter(starves).cloned().collect());
         Some(timeline)
     };
     trace.devices.iter().zip(work).zip(0..).filter_map(timeline).collect()
+}
+
+impl Timeline<'_> {
+    /// A device runs behind its host. For it a step lasts until the work launched in the step is done, and
+    /// begins once the work launched earlier is.
+    pub(crate) fn step_windows(&self) -> Vec<Range<i64>> {
+        let (spans, all) = (&self.view.trace.spans, &self.view.steps[self.device.process as usize]);
+        let Some(first) = all.first() else { return Vec::new() };
+        let (mut ends, mut free_from) =
+            (all.iter().map(|step| step.stretch.end).collect::<Vec<_>>(), i64::MIN);
+        for row in self.work.iter().map(|&row| row as usize) {
+            let launched = self.view.launched_at(row);
+            let end = if launched < first.stretch.start {
+                Some(&mut free_from)
+            } else {
+                at(all, launched).map(|index| &mut ends[index])
+            };
+            end.into_iter().for_each(|end| *end = spans.end(row).max(*end));
+        }
+        let window = |(step, end): (&Step, i64)| {
+            let start = step.stretch.start.max(free_from);
+            free_from = end.max(start);
+            start..free_from
+        };
+        all.iter().zip(ends).map(window).collect()
+    }
 }

@@ -23,7 +23,19 @@ fn elements(shape: &[u64]) -> Option<u64> {
 }
 
 pub(super) fn work(model: Model, details: &Details, names: &Names) -> Result<Work, Unknown> {
-    let op = Op { details, tensors: &details.tensors, names };
+    if details
+        .tensors
+        .iter()
+        .any(|tensor| tensor.strides.as_ref().is_some_and(|strides| strides.len() < tensor.shape.len()))
+    {
+        return Err("it has a sparse tensor, whose work its shape does not tell");
+    }
+    let inputs = if let Model::Elementwise(Elementwise::Arithmetic(inputs)) = model {
+        inputs.into()
+    } else {
+        usize::MAX
+    };
+    let op = Op { details, tensors: &details.tensors[..details.tensors.len().min(inputs)], names };
     let work = match model {
         Model::Product(first) => op.matrix_product(first.into()),
         Model::Convolution { stride, padding, dilation, transposed } => {
@@ -190,7 +202,10 @@ impl Op<'_> {
         };
         let widest = self.tensors.iter().max_by_key(rank)?;
         Some(match kind {
-            Elementwise::Arithmetic => self.work(count, self.tensors, count, widest),
+            Elementwise::Arithmetic(_) => self.work(count, self.tensors, count, widest),
+            Elementwise::Normalisation => {
+                Work { flops: None, ..self.work(0, self.tensors, count, &self.tensors[0]) }
+            }
             Elementwise::Overwrite => self.work(0, &self.tensors[1..], count, &self.tensors[0]),
             Elementwise::Comparison => {
                 let work = self.work(count, self.tensors, 0, widest);

@@ -28,7 +28,10 @@ pub(crate) enum Model {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Elementwise {
-    Arithmetic,
+    /// With the number of its inputs.
+    Arithmetic(u8),
+    /// Its arithmetic depends on the method, and never binds.
+    Normalisation,
     Comparison,
     /// It writes its first tensor without reading it.
     Overwrite,
@@ -48,9 +51,14 @@ pub(crate) type Unknown = &'static str;
 
 const NO_SHAPES: Unknown = "the trace has no shapes for it; profile with record_shapes=True";
 
-const ARITHMETIC: &str = "abs add addcdiv addcmul clamp clamp_max clamp_min cos div elu erf exp gelu gelu_backward \
-    hardsigmoid hardswish hardtanh leaky_relu lerp log masked_fill maximum minimum mul neg pow reciprocal relu rsqrt \
-    rsub sigmoid sigmoid_backward silu silu_backward sin softplus sqrt sub tanh tanh_backward threshold threshold_backward";
+/// Elementwise ops by how many tensors they read at most. One more is where the result goes.
+const ARITHMETIC: [&str; 3] = [
+    "abs cos elu erf exp gelu hardsigmoid hardswish hardtanh leaky_relu log neg reciprocal relu rsqrt sigmoid silu sin \
+     softplus sqrt tanh threshold",
+    "add clamp_max clamp_min div gelu_backward maximum minimum mul pow rsub sigmoid_backward silu_backward sub \
+     tanh_backward threshold_backward",
+    "addcdiv addcmul clamp lerp masked_fill where",
+];
 
 impl Model {
     pub(crate) fn of(name: &str) -> Option<Self> {
@@ -83,10 +91,13 @@ impl Model {
             "_scaled_dot_product_cudnn_attention_backward" => attention(14, true),
             "eq" | "ne" | "lt" | "le" | "gt" | "ge" => Self::Elementwise(Elementwise::Comparison),
             "copy" | "fill" | "zero" => Self::Elementwise(Elementwise::Overwrite),
-            name if ARITHMETIC.split(' ').any(|known| known == name) => {
-                Self::Elementwise(Elementwise::Arithmetic)
+            "softmax" | "_softmax" | "log_softmax" | "_log_softmax" | "layer_norm" | "native_layer_norm"
+            | "rms_norm" => Self::Elementwise(Elementwise::Normalisation),
+            name => {
+                let fewer =
+                    ARITHMETIC.iter().position(|names| names.split(' ').any(|known| known == name))?;
+                Self::Elementwise(Elementwise::Arithmetic(fewer as u8 + 1))
             }
-            _ => return None,
         })
     }
 }

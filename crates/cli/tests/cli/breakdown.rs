@@ -125,3 +125,14 @@ fn a_step_is_selected_with_the_work_that_it_launched() {
         8868 / 6
     );
 }
+
+#[test]
+fn work_from_before_the_trace_is_in_no_step() {
+    let report = Sandbox::new().report(&[&needs!(kineto("a100-graphs"))]);
+    let computing: Vec<_> =
+        rows(&report, "steps").iter().map(|step| number(&step["devices"][0]["compute_ns"])).collect();
+    assert!(
+        computing.len() > 2 && computing.iter().all(|ns| (34_000_000..38_000_000).contains(ns)),
+        "{computing:?}"
+    );
+}

@@ -114,3 +114,20 @@ fn runs_that_cannot_be_compared_say_why() {
     sandbox.write("after", run(1, 5, 1000, false).replace("A100", "H100"));
     assert_says(&sandbox.devprof(&["diff", "before", "after"]).ok().stdout, &["the devices differ"]);
 }
+
+#[test]
+fn a_slowdown_cannot_hide_behind_its_own_scatter() {
+    let sandbox = Sandbox::new();
+    for (name, lengths) in
+        [("before", [1000, 1010, 990, 1005, 995, 1000]), ("after", [1000, 9000, 990, 1005, 20_000, 1000])]
+    {
+        let (mut trace, mut at) = (Made::default(), 0);
+        for (step, length) in lengths.into_iter().enumerate() {
+            trace.range(&format!("ProfilerStep#{step}"), [at, length]);
+            trace.kernel("work", at, [at + 5, 900]);
+            at += length;
+        }
+        sandbox.write(name, trace.text());
+    }
+    assert_eq!(sandbox.devprof(&["diff", "before", "after", "--fail-above", "5"]).status.code(), Some(1));
+}

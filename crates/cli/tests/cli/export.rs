@@ -80,6 +80,11 @@ fn parquet_gives_the_same_report_and_chrome_the_same_totals() {
         let chrome = report("out.json.zst");
         assert_eq!(totals(&chrome), totals(&original), "{path}");
         assert_eq!(
+            (&chrome["capture"]["complete"], total(&chrome, "devices", "rank")),
+            (&original["capture"]["complete"], total(&original, "devices", "rank")),
+            "{path}"
+        );
+        assert_eq!(
             total(&chrome, "ops", "self_device_ns"),
             total(&original, "ops", "self_device_ns"),
             "{path}"

@@ -116,3 +116,36 @@ fn pytorchs_real_fallbacks_are_counted_as_it_counts_them_and_are_new_in_a_diff()
         &["2 new CPU fallbacks"],
     );
 }
+
+#[test]
+fn the_host_is_not_blamed_for_work_that_it_had_long_queued() {
+    let report = Sandbox::new().report(&[&needs!(kineto("mi300-sglang-graph"))]);
+    assert!(number(&report["devices"][0]["idle_causes"]["dependency_ns"]) > 460_000_000);
+    assert_eq!(rules(&report), ["low_utilisation"]);
+    assert_says(&report["findings"][0], &["waited for an event"]);
+}
+
+#[test]
+fn one_step_keeps_its_diagnosis_and_transfers_alone_are_a_finding() {
+    let sandbox = Sandbox::new();
+    let step = sandbox.report(&[&needs!(kineto("resnet50-0-workers")), "--step", "7"]);
+    assert_eq!(
+        (rules(&step)[0], &step["devices"][0]["idle_ns"]),
+        ("data_loader", &step["steps"][0]["devices"][0]["idle_ns"])
+    );
+    assert_eq!(
+        rules(&sandbox.report(&[&needs!(corpus("traces/nsys/h100-two-gpus.sqlite"))])),
+        ["exposed_copies"]
+    );
+}
+
+#[test]
+fn a_device_whose_kernels_are_missing_is_not_called_idle() {
+    let mut trace = rounds(|trace, at| {
+        trace.launch(("cudaMemcpyAsync", [at + 9, 1]), ("Memcpy DtoD", [at + 1005, 10]), json!({}))
+    });
+    trace.events.retain(|event| event["cat"] != "kernel");
+    let report = trace.report(&[]);
+    assert_eq!(report["findings"], json!([]));
+    assert_says(&report["capture"]["warnings"], &["idle time means nothing"]);
+}

@@ -97,6 +97,7 @@ fn any_chrome_trace_is_read() {
         {"ph": "b", "name": "request", "cat": "net", "id": "0x1", "pid": "app", "tid": 1, "ts": 5},
         {"ph": "e", "name": "request", "cat": "net", "id": "0x1", "pid": "app", "tid": 2, "ts": 75},
         {"ph": "C", "name": "heap", "pid": "app", "ts": 1, "args": {"used": 3, "free": 4}},
+        {"ph": "X", "name": "paint", "cat": "frame", "pid": "app", "tid": 4, "ts": 7, "dur": 1},
         {"ph": "i", "name": "click", "pid": "app", "tid": 1, "ts": 7},
         {"ph": "B", "name": "hung", "pid": "app", "tid": 3, "ts": 70},
     ]);
@@ -105,7 +106,10 @@ fn any_chrome_trace_is_read() {
     sandbox.write("list.json", events.to_string().replace(']', ",\n"));
     let report = sandbox.report(&["list.json"]);
     assert_has(row(&report, "ranges", "outer"), json!({"host_ns": 40_000, "self_host_ns": 30_500}));
-    assert_eq!(row(&report, "ranges", "request")["host_ns"], 70_000);
+    assert_eq!(
+        ["request", "paint"].map(|name| number(&row(&report, "ranges", name)["host_ns"])),
+        [70_000, 1000]
+    );
     assert_eq!(names(&report, "counters"), ["heap free", "heap used"]);
     assert_eq!([names(&report, "instants"), names(&report, "unfinished")], [["click"], ["hung"]]);
 }
@@ -135,6 +139,11 @@ fn rocprofv3s_calls_copies_and_markers_are_linked() {
     let sandbox = Sandbox::new();
     sandbox.write("results.json", format!(r#"{{"rocprofiler-sdk-tool":[{process}]}}"#));
     let report = sandbox.report(&["results.json"]);
+    sandbox.write(
+        "sorted.json",
+        json!({"rocprofiler-sdk-tool": [serde_json::from_str::<Value>(&process).unwrap()]}).to_string(),
+    );
+    assert_eq!(sandbox.report(&["sorted.json"]), report);
     assert_has(
         row(&report, "copies", "host_to_device"),
         json!({"bytes": 4096, "total_ns": 500, "blocking": 1}),
@@ -211,4 +220,16 @@ fn no_text_of_a_trace_drives_the_terminal() {
         let text = sandbox.devprof(&last.split(' ').collect::<Vec<_>>()).ok().stdout;
         assert!(!text.contains(|c: char| c != '\n' && c.is_control() || c == '\u{202e}'), "{last}: {text:?}");
     }
+}
+
+#[test]
+fn joined_ranks_keep_their_own_work_with_a_warning() {
+    let mut trace = Made::default();
+    (0..5).for_each(|number| trace.kernel("a", number * 10, [number * 10 + 5, 3]));
+    let second =
+        json!(trace.events).to_string().replace("900", "901").replace(r#""device":0"#, r#""device":1"#);
+    trace.events.extend(serde_json::from_str::<Vec<Value>>(&second).unwrap());
+    let report = trace.report(&[]);
+    assert_eq!([&report["devices"][0]["pid"], &report["devices"][1]["pid"]], [900, 901]);
+    assert_says(&report["capture"]["warnings"], &["same correlation ids"]);
 }

@@ -61,3 +61,20 @@ fn the_late_rank_is_named_whatever_the_clocks_say() {
     assert_has(&report["ranks"][3], json!({"clock_offset_ns": 3_000_000_000i64, "waited_ns": 6_000_000}));
     assert!(!rules(&job(|step| step % 4)).contains(&"straggler"));
 }
+
+#[test]
+fn a_sleeping_rank_of_a_real_gloo_job_is_the_straggler() {
+    let (sandbox, torch) = (Sandbox::new().with("GLOO_SOCKET_IFNAME", "lo"), needs!(torch()));
+    let ranks = ["0", "1"].map(|rank| {
+        sandbox.start(&[&torch, &project("crates/cli/tests/programs/with_torch.py"), "gloo", rank])
+    });
+    ranks.into_iter().for_each(|mut rank| drop(rank.wait().ok()));
+    let report = sandbox.report(&["rank0.json", "rank1.json"]);
+    assert_has(
+        &report["collectives"][0],
+        json!({"kind": "all_reduce", "bytes": 4096, "ranks": 2, "count": 40, "measured": "host"}),
+    );
+    // On a busy machine the ends may scatter too much to pair, but the wrong rank is never named.
+    let blamed = rows(&report, "findings").iter().map(|finding| number(&finding["rank"])).collect::<Vec<_>>();
+    assert_eq!(blamed, if report["ranks"][1]["paired"] == 0 { vec![] } else { vec![1] });
+}

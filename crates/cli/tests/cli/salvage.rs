@@ -138,3 +138,18 @@ fn no_damage_causes_a_panic() {
         assert!(opened > rounds / 2);
     }
 }
+
+#[test]
+fn a_damaged_time_or_a_stray_brace_leaves_no_wrong_event() {
+    let (sandbox, path) = (Sandbox::new(), needs!(kineto("h100-bert")));
+    let (text, whole) =
+        (sandbox.shell(&format!("gzip -dc {path}")).stdout, sandbox.report(&[&path])["capture"].clone());
+    let op = text.find("aten::addmm").unwrap();
+    let time = op + text[op..].find(r#""ts": "#).unwrap() + 6;
+    let end = time + text[time..].find(',').unwrap();
+    for (stretch, with) in [(end..end, "}"), (time + 4..time + 4, "}"), (time..time + 3, "")] {
+        sandbox.write("trace.json", [&text[..stretch.start], with, &text[stretch.end..]].concat());
+        let expected = json!({"dropped": 1, "unfinished": 0, "events": number(&whole["events"]) - 1, "duration_ns": whole["duration_ns"]});
+        assert_has(&sandbox.report(&["trace.json"])["capture"], expected);
+    }
+}

@@ -2,6 +2,8 @@
 
 import json
 import sys
+import time
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -80,4 +82,17 @@ def fallbacks():
     return {name: torch._lazy.metrics.counter_value(name) for name in names}
 
 
-print(json.dumps({"flops": flops, "fallbacks": fallbacks}[sys.argv[1]]()))
+def gloo():
+    rank = int(sys.argv[2])
+    torch.distributed.init_process_group("gloo", init_method=Path("store").absolute().as_uri(), rank=rank, world_size=2)
+
+    def steps():
+        for _ in range(20):
+            time.sleep(0.1 * rank)
+            torch.distributed.all_reduce(torch.ones(1024))
+
+    traced(f"rank{rank}", steps)
+    torch.distributed.destroy_process_group()
+
+
+print(json.dumps({"flops": flops, "fallbacks": fallbacks, "gloo": gloo}[sys.argv[1]]()))

@@ -18,6 +18,7 @@ pub struct Chrome {
     /// Times count from here, since viewers read them as doubles. It is set by the first part.
     base_ns: Option<i64>,
     has_events: bool,
+    gaps: Vec<String>,
     /// Ids so far, of threads and of links from launches to work.
     threads: u32,
     links: u64,
@@ -47,7 +48,10 @@ impl Chrome {
     fn begin(&mut self, out: &mut dyn Write, earliest_ns: i64) -> io::Result<i64> {
         if self.base_ns.is_none() {
             let base_ns = (earliest_ns / DAY_NS - 1).max(0) * DAY_NS;
-            write!(out, "{{\"displayTimeUnit\":\"ns\",\"baseTimeNanoseconds\":{base_ns},\"traceEvents\":[")?;
+            write!(
+                out,
+                "{{\"devprofVersion\":1,\"displayTimeUnit\":\"ns\",\"baseTimeNanoseconds\":{base_ns},\"traceEvents\":["
+            )?;
             self.base_ns = Some(base_ns);
         }
         // A part on an altogether different clock is moved, as viewers drop times before 0.
@@ -61,13 +65,15 @@ impl Format for Chrome {
         let base_ns = self
             .begin(out, spans.start.iter().copied().min().unwrap_or(i64::MAX).min(trace.capture.origin_ns))?;
         let time = |ns: i64| Microseconds(ns.saturating_sub(base_ns).max(0));
-        let mut named = |chrome: &mut Self, wanted, title: String| {
+        self.gaps.extend(trace.capture.gaps.iter().cloned());
+        let mut named = |chrome: &mut Self, wanted, rank: Option<u32>, title: String| {
+            let rank = rank.map_or(String::new(), |rank| format!(r#","rank":{rank}"#));
             let pid = chrome.pids.take(wanted);
             chrome
                 .event(
                     out,
                     format_args!(
-                        r#""ph":"M","name":"process_name","pid":{pid},"tid":0,"args":{{"name":{}}}"#,
+                        r#""ph":"M","name":"process_name","pid":{pid},"tid":0,"args":{{"name":{}{rank}}}"#,
                         quoted(title)
                     ),
                 )
@@ -76,7 +82,7 @@ impl Format for Chrome {
         let processes: Vec<_> = trace
             .processes
             .iter()
-            .map(|process| named(self, process.pid, process_title(process)))
+            .map(|process| named(self, process.pid, process.rank, process_title(process)))
             .collect::<Result<_, _>>()?;
         // As in PyTorch's traces, a device is drawn as a process.
         let device_title = |device: &devprof_trace::Device| {
@@ -90,7 +96,7 @@ impl Format for Chrome {
         let devices: Vec<_> = trace
             .devices
             .iter()
-            .map(|device| named(self, None, device_title(device)))
+            .map(|device| named(self, None, None, device_title(device)))
             .collect::<Result<_, _>>()?;
 
         let (mut places, mut arguments, first_link) =
@@ -184,6 +190,6 @@ impl Format for Chrome {
 
     fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
         self.begin(out, 0)?;
-        out.write_all(b"\n]}\n")
+        writeln!(out, "\n],\"devprofGaps\":{}}}", quoted(&self.gaps[..]))
     }
 }

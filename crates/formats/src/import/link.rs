@@ -3,11 +3,13 @@
 use std::cmp::Reverse;
 
 use devprof_text::counted;
-use devprof_trace::{Details, Direction, Kind, Trace};
+use devprof_trace::{Details, Direction, Kind, NO_SPAN, Trace};
 use rustc_hash::FxHashMap;
 
 use super::builder::{Builder, UNKNOWN_PROCESS};
 use super::vocabulary;
+
+const HOUR_NS: i64 = 3_600_000_000_000;
 
 pub(super) fn finish(mut builder: Builder) -> Trace {
     let has_work = link(&mut builder);
@@ -15,6 +17,7 @@ pub(super) fn finish(mut builder: Builder) -> Trace {
     mark_blocking_copies(&mut builder);
     settle_processes(&mut builder);
     mark_fallbacks(&mut builder.trace);
+    drop_strays(&mut builder.trace);
     settle_times(&mut builder);
     builder.trace
 }
@@ -25,7 +28,7 @@ fn link(builder: &mut Builder) -> Vec<bool> {
     let spans = &mut trace.spans;
     calls.sort_by_key(|&(correlation, _)| correlation);
     work.sort_by_key(|&(correlation, _)| correlation);
-    let (mut has_work, mut first) = (vec![false; calls.len()], 0);
+    let (mut has_work, mut first, mut is_ambiguous) = (vec![false; calls.len()], 0, false);
     for same in work.chunk_by(|a, b| a.0 == b.0) {
         first += calls[first..].iter().take_while(|call| call.0 < same[0].0).count();
         let len = calls[first..].iter().take_while(|call| call.0 == same[0].0).count();
@@ -33,11 +36,28 @@ fn link(builder: &mut Builder) -> Vec<bool> {
         let candidates = &mut calls[first..first + len];
         candidates.sort_by_key(|&(_, call)| spans.start[call as usize]);
         has_work[first..first + len].fill(true);
+        let process = |call: u32| trace.tracks[spans.track[call as usize] as usize].process;
+        if candidates.iter().any(|&(_, call)| process(call) != process(candidates[0].1)) {
+            // Each process counts from the same number. Writers put work next to its launch, and joining files keeps that.
+            is_ambiguous = true;
+            candidates.sort_by_key(|&(_, call)| call);
+            for &(_, row) in same {
+                let after = candidates.partition_point(|&(_, call)| call < row);
+                let near = candidates[after.saturating_sub(1)..].iter().take(2).map(|&(_, call)| call);
+                spans.launch[row as usize] = near.min_by_key(|call| call.abs_diff(row)).unwrap_or(NO_SPAN);
+            }
+            continue;
+        }
         for &(_, row) in same.iter().filter(|_| len > 0) {
             let earlier = candidates
                 .partition_point(|&(_, call)| spans.start[call as usize] <= spans.start[row as usize]);
             spans.launch[row as usize] = candidates[earlier.max(1) - 1].1;
         }
+    }
+    if is_ambiguous {
+        let warning = "several processes use the same correlation ids, as in a file that was joined from several ranks', \
+                       so devices and launches may be mixed up; give each rank's own file";
+        trace.capture.warnings.push(warning.into());
     }
     has_work
 }
@@ -153,20 +173,15 @@ fn mark_fallbacks(trace: &mut Trace) {
     }
 }
 
-fn settle_times(builder: &mut Builder) {
-    let Trace { spans, tracks, memory, counters, capture, .. } = &mut builder.trace;
+/// Removes events whose times cannot be true.
+fn drop_strays(Trace { spans, tracks, capture, .. }: &mut Trace) {
     // CUPTI gives work that it could not time the time 0, which would stretch the device's span by decades.
     let is_zero = |spans: &devprof_trace::Spans, row: usize| {
         spans.start[row] == 0 && tracks[spans.track[row] as usize].device.is_some()
     };
     let has_zeros = (0..spans.len()).any(|row| is_zero(spans, row));
     if has_zeros
-        && spans
-            .start
-            .iter()
-            .filter(|start| **start != 0)
-            .min()
-            .is_some_and(|&first| first > 3_600_000_000_000)
+        && spans.start.iter().filter(|start| **start != 0).min().is_some_and(|&first| first > HOUR_NS)
     {
         let untimed = spans.retain(|spans, row| !is_zero(spans, row));
         capture.untimed += untimed;
@@ -175,6 +190,31 @@ fn settle_times(builder: &mut Builder) {
             counted(untimed, "kernel or copy has", "kernels or copies have")
         ));
     }
+
+    // A damaged digit puts one event days from all the others.
+    let (first, last) =
+        spans.start.iter().fold((i64::MAX, i64::MIN), |(first, last), &ns| (first.min(ns), last.max(ns)));
+    if spans.len() >= 20 && last.saturating_sub(first) > HOUR_NS {
+        let (mut starts, few) = (spans.start.clone(), spans.len() / 1000 + 1);
+        let [from, to] = [few, spans.len() - 1 - few].map(|place| *starts.select_nth_unstable(place).1);
+        let reach = to.saturating_sub(from).saturating_mul(100).max(HOUR_NS);
+        let strays = spans.retain(|spans, row| {
+            let is_near =
+                spans.end(row) >= from.saturating_sub(reach) && spans.start[row] <= to.saturating_add(reach);
+            is_near
+                || matches!(spans.kind[row], Kind::Range | Kind::Instant)
+                    && tracks[spans.track[row] as usize].device.is_none()
+        });
+        capture.dropped += strays;
+        capture.gaps.extend(
+            (strays > 0)
+                .then(|| format!("{} hours from all the others", counted(strays, "event is", "events are"))),
+        );
+    }
+}
+
+fn settle_times(builder: &mut Builder) {
+    let Trace { spans, memory, counters, capture, .. } = &mut builder.trace;
     memory.sort_by_key(|event| event.time_ns);
     counters.sort_by_key(|sample| sample.time_ns);
     let others = memory

@@ -18,7 +18,7 @@ const TABLES: [&str; 4] = ["metadata", "agents", "buffer_records", "kernel_symbo
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Metadata {
-    pid: i64,
+    pid: Option<i64>,
     command: Vec<String>,
     node: Node,
 }
@@ -111,6 +111,8 @@ struct Process {
     kernels: FxHashMap<u64, String>,
     markers: FxHashMap<u64, String>,
     allocations: Vec<Record>,
+    /// Records that came before the tables, which is not the order that rocprofv3 writes.
+    early: Vec<(&'static str, Record)>,
 }
 
 /// Hands on each element of the list that has just been opened. Returns whether it was closed.
@@ -134,14 +136,17 @@ fn each<T: DeserializeOwned + Send>(
 
 pub(super) fn read(stream: &mut Stream) -> Builder {
     let (mut builder, mut processes, mut is_whole) = (Builder::default(), Vec::<Process>::new(), false);
-    let keys = [&LISTS[..], &TABLES].concat();
+    let (keys, mut opening) = ([&LISTS[..], &TABLES].concat(), None);
     while let Some(key) = json::seek(stream, &keys) {
-        if key == "metadata" || processes.is_empty() {
+        // Every process has its keys in the same order, whichever that is.
+        if *opening.get_or_insert(key) == key {
+            processes.push(Process { index: builder.nameless_process(), ..Process::default() });
+        }
+        if let Some(process) = processes.last().filter(|_| key == "metadata") {
             let Metadata { pid, command, node } = json::value(stream).unwrap_or_default();
-            let index = builder.process(pid);
-            builder.trace.processes[index as usize].host = node.hostname;
+            let own = &mut builder.trace.processes[process.index as usize];
+            (own.pid, own.host) = (pid, node.hostname);
             builder.trace.capture.command = Some(command.join(" ")).filter(|command| !command.is_empty());
-            processes.push(Process { index, ..Process::default() });
         }
         let Some(process) = processes.last_mut().filter(|_| json::opens_array(stream)) else { continue };
         let is_closed = match key {
@@ -160,20 +165,25 @@ pub(super) fn read(stream: &mut Stream) -> Builder {
             }),
             "marker_api" => each(stream, &mut builder, |builder, marker| match marker {
                 Marker::Text { key, value } => drop(process.markers.insert(key, value)),
-                Marker::Record(record) => process.add(builder, key, *record),
+                Marker::Record(record) => process.take(builder, key, *record),
             }),
-            _ => each(stream, &mut builder, |builder, record| process.add(builder, key, record)),
+            _ => each(stream, &mut builder, |builder, record| process.take(builder, key, record)),
         };
-        // A whole file ends by closing its lists of records, their process, and the list of processes.
+        // A whole file ends by closing a process, the list of processes, and itself.
         let end = stream.peek(1 << 20);
         let ends_well = end.len() >= 1 << 20
-            || end.iter().rev().filter(|byte| !byte.is_ascii_whitespace()).take(4).eq(b"}]}}");
+            || end.iter().rev().filter(|byte| !byte.is_ascii_whitespace()).take(3).eq(b"}]}");
         is_whole = is_closed && ends_well;
     }
     if !is_whole {
         builder.note_cut();
     }
-    processes.into_iter().for_each(|process| process.add_memory(&mut builder));
+    for mut process in processes {
+        std::mem::take(&mut process.early)
+            .into_iter()
+            .for_each(|(list, record)| process.add(&mut builder, list, record));
+        process.add_memory(&mut builder);
+    }
     builder
 }
 
@@ -183,6 +193,13 @@ impl Process {
         let device = builder.device(self.index, *index);
         builder.trace.devices[device as usize].name.clone_from(name);
         Some(device)
+    }
+
+    fn take(&mut self, builder: &mut Builder, list: &'static str, record: Record) {
+        let lacks_table = self.operations.is_empty()
+            || self.gpus.is_empty()
+            || list == "kernel_dispatch" && self.kernels.is_empty();
+        if lacks_table { self.early.push((list, record)) } else { self.add(builder, list, record) }
     }
 
     fn add(&mut self, builder: &mut Builder, list: &str, record: Record) {

@@ -10,13 +10,19 @@ const INDENT: &str = "     ";
 
 pub(super) fn findings(page: &mut Page, report: &Report) {
     if report.findings.is_empty() {
-        if !report.devices.is_empty() {
+        if !report.devices.is_empty()
+            && report.capture.untimed <= report.kernels.iter().map(|row| row.count).sum()
+        {
             page.title("Findings: none that is worth much of a device's time");
         }
         return;
     }
     let owners = report.devices.iter().map(|row| &row.owner);
-    let owners = Owners::among(owners.chain(report.findings.iter().map(|finding| &finding.owner)));
+    let owners = Owners::among(
+        owners
+            .chain(report.ranks.iter().map(|row| &row.owner))
+            .chain(report.findings.iter().map(|finding| &finding.owner)),
+    );
     page.title("Findings (each with the most that it could gain; the gains overlap)");
     for (finding, number) in report.findings.iter().zip(1..) {
         let whole = finding.device.map_or("the run".into(), |id| format!("device {id}"));

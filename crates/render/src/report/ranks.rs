@@ -27,7 +27,7 @@ pub(super) fn ranks(page: &mut Page, report: &Report) {
     rows.sort_by_key(|row| std::cmp::Reverse(row.late_ns));
     page.table(["Ranks", "collectives", "paired", "clock", "waited", "last", "late by"], &rows, |row| {
         [
-            owners.device(&row.owner, row.device, None),
+            owners.label(&row.owner, &row.device.map_or(String::new(), |id| format!("device {id}"))),
             count(row.collectives),
             count(row.paired),
             or_dash(row.clock_offset_ns, |ns| format!("{}{}", if ns > 0 { "+" } else { "" }, time(ns))),

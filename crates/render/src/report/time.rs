@@ -84,7 +84,7 @@ pub(super) fn steps(page: &mut Page, report: &Report) {
             let spread = steps.spread;
             let [mean, min, p50, p99, max] =
                 [spread.mean_ns, spread.min_ns, spread.p50_ns, spread.p99_ns, spread.max_ns].map(time);
-            ["time of a step".into(), count(steps.count), mean, min, p50, p99, max]
+            ["on the host".into(), count(steps.count), mean, min, p50, p99, max]
         },
     );
 }

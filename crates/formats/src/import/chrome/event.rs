@@ -46,32 +46,34 @@ pub(super) enum Category {
 }
 
 impl Category {
-    /// `None` for the profiler's notes on itself. The short names are those of our own export.
+    /// The plain words mean something only in our own export.
     #[inline(always)]
-    fn of(name: &[u8]) -> Option<Self> {
-        Some(match name {
-            b"cpu_op" | b"op" => Self::Op,
-            b"cuda_runtime" | b"cuda_driver" | b"Runtime" | b"call" => Self::Call,
-            b"kernel" | b"Kernel" => Self::Kernel,
-            b"gpu_memcpy" | b"Memcpy" | b"copy" => Self::Copy,
-            b"gpu_memset" | b"Memset" => Self::Fill,
-            b"python_function" | b"frame" => Self::Frame,
-            b"user_annotation" | b"range" => Self::Range,
-            b"gpu_user_annotation" => Self::QueueRange,
-            b"cuda_sync" => Self::QueueWait,
-            b"Operator" => Self::Operator,
-            b"command" => Self::QueueCommand,
-            b"wait" => Self::Wait,
-            b"fallback" => Self::Fallback,
-            b"step" => Self::Step,
-            b"Trace" | b"overhead" => return None,
-            b"xpu_runtime"
-            | b"xpu_driver"
-            | b"mtia_runtime"
-            | b"privateuse1_runtime"
-            | b"privateuse1_driver" => Self::Call,
+    fn of(name: &[u8], is_ours: bool) -> Self {
+        match (name, is_ours) {
+            (b"cpu_op", _) | (b"op", true) => Self::Op,
+            (b"cuda_runtime" | b"cuda_driver" | b"Runtime", _) | (b"call", true) => Self::Call,
+            (b"kernel" | b"Kernel", _) => Self::Kernel,
+            (b"gpu_memcpy" | b"Memcpy", _) | (b"copy", true) => Self::Copy,
+            (b"gpu_memset" | b"Memset", _) => Self::Fill,
+            (b"python_function", _) | (b"frame", true) => Self::Frame,
+            (b"user_annotation", _) | (b"range", true) => Self::Range,
+            (b"gpu_user_annotation", _) => Self::QueueRange,
+            (b"cuda_sync", _) => Self::QueueWait,
+            (b"Operator", _) => Self::Operator,
+            (b"command", true) => Self::QueueCommand,
+            (b"wait", true) => Self::Wait,
+            (b"fallback", true) => Self::Fallback,
+            (b"step", true) => Self::Step,
+            (
+                b"xpu_runtime"
+                | b"xpu_driver"
+                | b"mtia_runtime"
+                | b"privateuse1_runtime"
+                | b"privateuse1_driver",
+                _,
+            ) => Self::Call,
             _ => Self::Unknown,
-        })
+        }
     }
 }
 
@@ -142,7 +144,7 @@ fn matters(key: &[u8]) -> bool {
     )
 }
 
-pub(super) fn parse(batch: &mut Batch, scanner: &mut Scanner) -> Result<(), Stop> {
+pub(super) fn parse(batch: &mut Batch, scanner: &mut Scanner, is_ours: bool) -> Result<(), Stop> {
     let [mut phase, mut category, mut name, mut pid, mut tid, mut start, mut duration, mut id] = [&[][..]; 8];
     let [mut arguments, mut correlation, mut device, mut stream] = [&[][..]; 4];
     let scratch = &mut batch.scratch;
@@ -186,6 +188,16 @@ pub(super) fn parse(batch: &mut Batch, scanner: &mut Scanner) -> Result<(), Stop
         },
     )?;
 
+    // A stray brace ends an event early, and the rest of it follows.
+    let rest = &scanner.bytes[scanner.at..];
+    let goes_on = || {
+        rest.trim_ascii_start()
+            .strip_prefix(b",")
+            .is_some_and(|next| next.trim_ascii_start().starts_with(b"\""))
+    };
+    if rest.first().is_some_and(u8::is_ascii_digit) || arguments.is_empty() && goes_on() {
+        return Err(Stop::Damaged);
+    }
     let &[phase] = phase else { return Err(Stop::Damaged) };
     let is_async = matches!(phase, b'b' | b'e' | b'S' | b'F');
     // Flows say again what correlations do, and the other phases have no time in them to account for.
@@ -196,8 +208,13 @@ pub(super) fn parse(batch: &mut Batch, scanner: &mut Scanner) -> Result<(), Stop
             Err(Stop::Damaged)
         };
     }
-    let scope = category;
-    let Some(category) = Category::of(category) else { return Ok(()) };
+    // PyTorch's notes on its own profiler.
+    if category == b"Trace" && name.starts_with(b"PyTorch Profiler")
+        || category == b"overhead" && pid == b"-1"
+    {
+        return Ok(());
+    }
+    let (scope, category) = (category, Category::of(category, is_ours));
     let start = json::nanoseconds(start).or((phase == b'M').then_some(0)).ok_or(Stop::Damaged)?;
     let duration = match (phase, duration) {
         // Chrome leaves the length out of a span that had not ended.

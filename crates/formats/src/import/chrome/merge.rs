@@ -30,6 +30,8 @@ struct Edge {
 #[derive(Default)]
 pub(super) struct Merger {
     pub(super) builder: Builder,
+    /// The file is our own export.
+    pub(super) is_ours: bool,
     places: Places,
     /// By a name, a zero and the arguments.
     meanings: FxHashMap<(Category, Box<[u8]>), Meaning>,
@@ -148,6 +150,10 @@ impl Merger {
 
     fn metadata(&mut self, pid: Id, tid: Id, what: &[u8], arguments: &Arguments) {
         self.places.lanes.extend(arguments.number("lane_of").map(|first| ((pid, tid), Id::Number(first))));
+        if let Some(rank) = arguments.number("rank").filter(|_| self.is_ours) {
+            let process = self.places.process(&mut self.builder, pid);
+            self.builder.trace.processes[process as usize].rank = Some(rank);
+        }
         match (what, arguments.text("name")) {
             (b"process_name", Some(name)) => drop(self.places.process_names.insert(pid, name.into())),
             (b"thread_name", Some(name)) => drop(self.places.thread_names.insert((pid, tid), name.into())),

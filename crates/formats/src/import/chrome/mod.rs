@@ -23,10 +23,13 @@ struct DeviceProperties {
 struct DistributedInfo {
     rank: u32,
     world_size: Option<u32>,
+    pg_count: Option<u32>,
 }
 
 /// They come before or after the events, as the writer pleased.
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 12] = [
+    "devprofVersion",
+    "devprofGaps",
     "ph",
     "traceEvents",
     "deviceProperties",
@@ -60,6 +63,7 @@ pub(super) fn read(stream: &mut Stream) -> Result<Builder, Refusal> {
     }
 
     let (mut has_events, mut is_closed, mut devices) = (false, false, Vec::<DeviceProperties>::new());
+    let mut only_group = None;
     while let Some(key) = json::seek(stream, &KEYS) {
         let builder = &mut merger.builder;
         match key {
@@ -76,11 +80,16 @@ pub(super) fn read(stream: &mut Stream) -> Result<Builder, Refusal> {
                 devices.extend(json::value::<Vec<_>>(stream).unwrap_or_default())
             }
             "distributedInfo" => {
-                if let Some(DistributedInfo { rank, world_size }) = json::value(stream) {
+                if let Some(DistributedInfo { rank, world_size, pg_count }) = json::value(stream) {
+                    only_group = world_size.filter(|_| pg_count == Some(1));
                     (builder.rank, builder.trace.capture.world_size) = (Some(rank), world_size);
                 }
             }
             "baseTimeNanoseconds" => builder.base_ns = json::value(stream).unwrap_or(0),
+            "devprofVersion" => merger.is_ours = true,
+            "devprofGaps" => {
+                json::value::<Vec<String>>(stream).into_iter().flatten().for_each(|gap| builder.gap(gap))
+            }
             "host_name" => builder.host = json::value(stream),
             "INFO" | "WARNING" => {
                 let is_full = |line: &String| {
@@ -97,16 +106,43 @@ pub(super) fn read(stream: &mut Stream) -> Result<Builder, Refusal> {
         return Err(Refusal::NotATrace("it has no list of `traceEvents`, or is cut before it".into()));
     }
     let mut builder = merger.finish();
+    devices.retain(|properties| !properties.name.is_empty());
+    // ROCm numbers devices in one way here and in another in its events.
+    let of_all = devices.first().filter(|first| devices.iter().all(|other| other.name == first.name));
     for device in &mut builder.trace.devices {
-        let named =
-            devices.iter().find(|properties| properties.id == device.index && !properties.name.is_empty());
+        let named = devices.iter().find(|properties| properties.id == device.index).or(of_all);
         device.name = named.map(|properties| properties.name.clone()).or(device.name.take());
+    }
+    if let Some(ranks) = only_group {
+        size_collectives(&mut builder, ranks);
     }
     Ok(builder)
 }
 
+/// Gloo's ranges, and NCCL's in older traces, do not say how many ranks take part.
+fn size_collectives(builder: &mut Builder, ranks: u32) {
+    let is_one: Vec<_> = builder
+        .trace
+        .names
+        .iter()
+        .map(|name| name.starts_with("gloo:") || name.starts_with("nccl:"))
+        .collect();
+    for row in 0..builder.trace.spans.len() {
+        if is_one[builder.trace.spans.name[row].index()] {
+            let details =
+                devprof_trace::Details { group_size: Some(ranks), ..builder.trace.details_of(row).clone() };
+            builder.trace.spans.details[row] = builder.details(details);
+        }
+    }
+}
+
 fn events(stream: &mut Stream, merger: &mut Merger) -> Salvage {
-    let salvage = json::read_array(stream, event::parse, |batch| merger.merge(batch));
+    let is_ours = merger.is_ours;
+    let salvage = json::read_array(
+        stream,
+        |batch, scanner| event::parse(batch, scanner, is_ours),
+        |batch| merger.merge(batch),
+    );
     merger.builder.count(salvage);
     salvage
 }
