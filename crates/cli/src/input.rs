@@ -63,7 +63,9 @@ pub(crate) fn each<T: Send>(
     mut take: impl FnMut(T) -> Result<()>,
 ) -> Result<Skipped> {
     let sources = import::find(paths)?;
-    let (mut progress, mut skipped, mut has_any) = (Progress::new(sources.len()), Skipped::default(), false);
+    let (mut progress, mut skipped, mut has_any) = (Progress::new("read"), Skipped::default(), false);
+    let mut done = 0;
+    progress.show(done, sources.len(), "");
     // A few at a time, so that memory goes with the processors and not with the ranks.
     for batch in sources.chunks(rayon::current_num_threads().min(8)) {
         let results: Vec<_> = batch.par_iter().map(|source| source.load().map(&reduce)).collect();
@@ -73,7 +75,8 @@ pub(crate) fn each<T: Send>(
                 (Source::Found(_) | Source::Recorded(_), Err(error)) => skipped.add(error),
                 (_, Err(error)) => return Err(error.into()),
             }
-            progress.advance();
+            done += 1;
+            progress.show(done, sources.len(), "");
         }
     }
     if !has_any {

@@ -13,6 +13,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+/// The command with which `bench` and `tune` start this same program, to run candidates in.
+pub const WORKER: &str = "tuning-worker";
 /// For a verdict that failed, such as a regression.
 const FAILED: u8 = 1;
 /// For bad usage and unreadable input.
@@ -41,6 +43,14 @@ enum Command {
     Diff(commands::diff::Arguments),
     /// Convert a trace, or a part of it, for Perfetto, Chrome, DuckDB or a spreadsheet
     Export(commands::export::Arguments),
+    /// List the devices that can run kernels, and say why an API is missing
+    Devices(commands::devices::Arguments),
+    /// Check and time the first valid configuration of a kernel
+    Bench(commands::bench::Arguments),
+    /// Find the fastest configuration of a kernel among those that are correct
+    Tune(commands::tune::Arguments),
+    #[command(name = WORKER, hide = true)]
+    Worker,
     /// Turn the raw files of a killed or self-made recording into Parquet tables
     Finish(commands::finish::Arguments),
 }
@@ -60,6 +70,10 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Report(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),
         Command::Export(arguments) => arguments.run(),
+        Command::Devices(arguments) => arguments.run(),
+        Command::Bench(arguments) => arguments.run(),
+        Command::Tune(arguments) => arguments.run(),
+        Command::Worker => devprof_tune::spec::serve(),
         Command::Finish(arguments) => arguments.run(),
     };
     outcome.unwrap_or_else(|error| {

@@ -9,9 +9,9 @@ use devprof_render::Style;
 use devprof_text::printable;
 pub(crate) use devprof_text::quoted;
 
-/// One line for the user. If stderr is closed there is nobody to tell.
+/// A message for the user, whose further lines are indented. If stderr is closed there is nobody to tell.
 pub(crate) fn say(message: &str) {
-    to_stderr(&format!("devprof: {}\n", printable(message)));
+    to_stderr(&format!("devprof: {}\n", message.lines().map(printable).collect::<Vec<_>>().join("\n    ")));
 }
 
 pub(crate) fn to_stderr(text: &str) {

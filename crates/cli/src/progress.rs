@@ -1,53 +1,42 @@
-//! Progress through the parts of a run: a bar on a terminal, and elsewhere a few plain lines.
+//! Progress through many things: a bar on a terminal, and elsewhere a few plain lines.
 
 use std::io::{self, IsTerminal, Write};
 
 use crate::output;
 
-/// Fewer parts than this are not worth lines in a log.
+/// Fewer things than this are not worth lines in a log.
 const LOGGED_FROM: usize = 16;
-const BAR_WIDTH: usize = 30;
+const BAR_WIDTH: usize = 24;
 
 pub(crate) struct Progress {
-    done: usize,
-    all: usize,
-    has_bar: bool,
+    verb: &'static str,
+    is_terminal: bool,
+    /// The columns that the bar has covered.
+    drawn: usize,
 }
 
 impl Progress {
-    pub(crate) fn new(all: usize) -> Self {
-        let progress = Self { done: 0, all, has_bar: all > 2 && io::stderr().is_terminal() };
-        progress.draw();
-        progress
+    pub(crate) fn new(verb: &'static str) -> Self {
+        Self { verb, is_terminal: io::stderr().is_terminal(), drawn: 0 }
     }
 
-    pub(crate) fn advance(&mut self) {
-        self.done += 1;
-        self.draw();
-        if !self.has_bar
-            && self.all >= LOGGED_FROM
-            && self.done * 4 / self.all > (self.done - 1) * 4 / self.all
-        {
-            output::say(&format!("read {} of {}", self.done, self.all));
-        }
-    }
-
-    fn line(&self) -> String {
-        let filled = "#".repeat(self.done * BAR_WIDTH / self.all.max(1));
-        format!("devprof: [{filled:<BAR_WIDTH$}] read {} of {}", self.done, self.all)
-    }
-
-    fn draw(&self) {
-        if self.has_bar {
-            let _ = write!(io::stderr(), "\r{}", self.line());
+    /// To be called with 0, and after each.
+    pub(crate) fn show(&mut self, done: usize, all: usize, note: &str) {
+        let words = format!("{} {done} of {all}{note}", self.verb);
+        if self.is_terminal && all > 1 {
+            let line = format!("devprof: [{:<BAR_WIDTH$}] {words}", "#".repeat(done * BAR_WIDTH / all));
+            self.drawn = self.drawn.max(line.chars().count());
+            let _ = write!(io::stderr(), "\r{line:<0$}", self.drawn);
+        } else if all >= LOGGED_FROM && done * 4 / all > done.saturating_sub(1) * 4 / all {
+            output::say(&words);
         }
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if self.has_bar {
-            let _ = write!(io::stderr(), "\r{}\r", " ".repeat(self.line().len()));
+        if self.drawn > 0 {
+            let _ = write!(io::stderr(), "\r{}\r", " ".repeat(self.drawn));
         }
     }
 }

@@ -27,6 +27,10 @@ mod op;
 mod recording;
 mod span;
 mod tensor;
+#[cfg(feature = "timer")]
+pub mod timer;
+#[cfg(feature = "tune")]
+pub mod tune;
 mod work;
 
 pub use device::{Clock, Device, Queue};

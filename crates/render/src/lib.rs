@@ -1,11 +1,15 @@
 //! Internal to devprof: results as text. It lays figures out, and computes none.
 
 mod cell;
+mod devices;
 mod diff;
 mod page;
 mod report;
 mod table;
+mod tuning;
 
+pub use devices::devices;
 pub use diff::{diff, diff_markdown};
 pub use page::Style;
 pub use report::{Section, report, summary};
+pub use tuning::tuning;

@@ -1,13 +1,13 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use devprof_analysis::{Options, Sort};
-use devprof_machine::{Machine, Profile, Spec};
 use devprof_render::{Section, Style};
 use devprof_text::parse_percent;
 
+use super::ceilings::Ceilings;
 use super::selection::Selection;
 use crate::{input, output};
 
@@ -38,12 +38,8 @@ pub(crate) struct Arguments {
     /// Wrap long names in the text instead of cutting them
     #[arg(long)]
     full_names: bool,
-    /// A machine's profile, for the share of its ceilings that ops reach
-    #[arg(long, value_name = "FILE", conflicts_with = "spec")]
-    machine: Option<PathBuf>,
-    /// The device's ceilings from its data sheet, such as bandwidth=1.5TB/s,flops=312T
-    #[arg(long)]
-    spec: Option<Spec>,
+    #[command(flatten)]
+    ceilings: Ceilings,
     /// Leave out findings that could gain less than this share of a device's time
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent, default_value = "2")]
     min_cost: f64,
@@ -73,12 +69,12 @@ impl Arguments {
             Order::Count => Sort::Count,
             Order::Name => Sort::Name,
         };
-        let profile = self.machine.as_deref().map(read_profile).transpose()?;
+
         let options = Options {
             sort,
             names: self.name,
             by_shape: self.by_shape,
-            machine: profile.map(Machine::Profile).or(self.spec.map(Machine::Spec)),
+            machine: self.ceilings.machine()?,
             min_cost: self.min_cost / 100.0,
             ..self.selection.options()?
         };
@@ -96,11 +92,4 @@ impl Arguments {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-fn read_profile(path: &Path) -> Result<Profile> {
-    let bytes = std::fs::read(path).map_err(|cause| format!("{cause}; check the path and its permissions"));
-    bytes
-        .and_then(|bytes| Profile::parse(&bytes))
-        .map_err(|why| anyhow!("cannot read {}: {why}", path.display()))
 }

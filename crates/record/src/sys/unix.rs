@@ -38,7 +38,7 @@ pub(crate) fn thread_name() -> String {
     text(|buffer, len| unsafe { libc::pthread_getname_np(libc::pthread_self(), buffer, len) })
 }
 
-pub(crate) fn host_name() -> String {
+pub fn host_name() -> String {
     // SAFETY: the buffer is writable for the length given.
     text(|buffer, len| unsafe { libc::gethostname(buffer, len) })
 }

@@ -28,7 +28,7 @@ pub(crate) fn thread_name() -> String {
     std::thread::current().name().unwrap_or_default().to_owned()
 }
 
-pub(crate) fn host_name() -> String {
+pub fn host_name() -> String {
     std::env::var("COMPUTERNAME").unwrap_or_default()
 }
 

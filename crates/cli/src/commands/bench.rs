@@ -1,0 +1,21 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::trying::Trying;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A spec file, or a T1 problem
+    #[arg(value_name = "SPEC.toml")]
+    file: PathBuf,
+    #[command(flatten)]
+    trying: Trying,
+}
+
+impl Arguments {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        self.trying.print(&self.trying.run(&self.trying.read(&self.file, true)?, None)?)
+    }
+}

@@ -1,0 +1,10 @@
+//! CUDA, through the driver's API and NVRTC. Nothing of the toolkit is needed to build it.
+
+mod api;
+#[cfg(feature = "source")]
+pub(crate) mod device;
+#[cfg(feature = "source")]
+pub mod nvrtc;
+pub(crate) mod timer;
+
+pub use timer::CudaStream;

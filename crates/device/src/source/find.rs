@@ -1,0 +1,87 @@
+//! The devices of this machine.
+
+use serde::{Deserialize, Serialize};
+
+use super::Device;
+use crate::timer::Measured;
+use crate::{Result, cpu, cuda, opencl, wgpu};
+
+/// By the language of its source, as a spec names it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Api {
+    C,
+    Opencl,
+    Wgsl,
+    Cuda,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Info {
+    pub id: String,
+    pub api: Api,
+    pub name: String,
+    /// With its version; for the CPU, the compiler.
+    pub driver: String,
+    /// False for the CPU, whichever API it is behind.
+    pub gpu: bool,
+    pub memory_bytes: Option<u64>,
+    pub timer: Measured,
+    pub timer_resolution_ns: f64,
+}
+
+impl Api {
+    pub const ALL: [Self; 4] = [Self::C, Self::Opencl, Self::Wgsl, Self::Cuda];
+
+    pub fn name(self) -> &'static str {
+        ["c", "opencl", "wgsl", "cuda"][self as usize]
+    }
+
+    /// There is at least one, or else the error says why not and what to do.
+    pub fn devices(self) -> Result<Vec<Info>> {
+        match self {
+            Self::C => cpu::device::list(),
+            Self::Opencl => opencl::device::list(),
+            Self::Wgsl => wgpu::device::list(),
+            Self::Cuda => cuda::device::list(),
+        }
+    }
+}
+
+/// The device that an id, a number or a part of a name picks, with its place in [`Api::devices`]. With none of
+/// those it is the first GPU, or else the first.
+pub fn choose(api: Api, wanted: Option<&str>) -> Result<(usize, Info)> {
+    let mut all = api.devices().map_err(|why| format!("there is no device for {}: {why}", api.name()))?;
+    let index = match wanted.map(str::to_lowercase) {
+        None => all.iter().position(|info| info.gpu).or(Some(0)),
+        Some(wanted) => match wanted.parse::<usize>() {
+            Ok(index) if index < all.len() => Some(index),
+            Ok(..100) => None,
+            _ => all.iter().position(|info| info.id == wanted).or_else(|| {
+                all.iter().position(|info| {
+                    info.name.to_lowercase().contains(&wanted) || info.id.split(':').next() == Some(&wanted)
+                })
+            }),
+        },
+    };
+    let Some(index) = index else {
+        let known: Vec<_> = all.iter().map(|info| format!("{} ({})", info.id, info.name)).collect();
+        return Err(format!(
+            "no device for {} is called `{}`; choose among {}",
+            api.name(),
+            wanted.unwrap_or_default(),
+            known.join(", ")
+        )
+        .into());
+    };
+    Ok((index, all.swap_remove(index)))
+}
+
+pub fn open(api: Api, index: usize) -> Result<Box<dyn Device>> {
+    Ok(match api {
+        Api::C => Box::new(cpu::device::Cpu::default()),
+        Api::Opencl => Box::new(opencl::device::OpenCl::open(index)?),
+        Api::Wgsl => Box::new(wgpu::device::Wgpu::open(index)?),
+        Api::Cuda => Box::new(cuda::device::Cuda::open(index)?),
+    })
+}

@@ -1,0 +1,223 @@
+//! Tuning a kernel's source, as a spec file describes it. `docs/spec.md` gives the file.
+
+mod expression;
+mod isolated;
+mod problem;
+mod results;
+mod t1;
+mod t4;
+mod toml;
+mod worker;
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use devprof_device::Info;
+use devprof_machine::Machine;
+use expression::Expression;
+use isolated::Isolated;
+use problem::Problem;
+pub use results::{Results, Row};
+pub use t4::{replay, write_t4};
+pub use worker::serve;
+
+use crate::rig::Method;
+use crate::session::{self, Effort, Journal};
+use crate::{Config, Space, Tolerance, Value};
+
+/// A spec file, or a T1 problem.
+#[derive(Clone)]
+pub struct Spec {
+    problem: Problem,
+    parameters: Vec<(String, Vec<Value>)>,
+    constraints: Vec<Expression>,
+    /// Constants that take several values, for each of which all is tuned again.
+    sweep: Vec<(String, Vec<Value>)>,
+    tolerance: Tolerance,
+    budget: Option<usize>,
+}
+
+#[derive(Clone)]
+pub struct Settings {
+    /// Only the first valid configuration, and no cache.
+    pub is_bench: bool,
+    pub budget: Option<usize>,
+    pub seed: u64,
+    pub cold: bool,
+    pub is_fresh: bool,
+    pub timeout: Duration,
+    pub patience: Option<Duration>,
+    pub rtol: Option<f64>,
+    pub atol: Option<f64>,
+    pub xla: Option<f64>,
+    pub machine: Option<Machine>,
+}
+
+fn read_text(path: &Path) -> Result<String, String> {
+    let bytes = std::fs::read(path).map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
+    Ok(devprof_text::decoded(&bytes))
+}
+
+/// A value as it is typed: a number or an expression, or else text.
+fn typed(text: &str) -> Value {
+    Expression::new(text, "")
+        .and_then(|expression| expression.value(&[]))
+        .unwrap_or_else(|_| text.trim().into())
+}
+
+impl Spec {
+    /// For a replay, a T1 problem needs no source.
+    pub fn read(path: &Path, needs_source: bool) -> Result<Self, String> {
+        let text = read_text(path).map_err(|why| format!("{why}; check the path"))?;
+        let spec = if text.trim_start().starts_with('{') {
+            t1::read(path, &text, needs_source)
+        } else {
+            toml::read(path, &text)
+        }?;
+        spec.check().map(|()| spec)
+    }
+
+    pub fn api(&self) -> devprof_device::Api {
+        self.problem.api
+    }
+
+    fn names(&self) -> Vec<&str> {
+        self.parameters
+            .iter()
+            .map(|(name, _)| name.as_str())
+            .chain(self.problem.constants.iter().map(|(name, _)| name))
+            .collect()
+    }
+
+    /// Finds what can be found wrong before anything runs.
+    fn check(&self) -> Result<(), String> {
+        let names = self.names();
+        self.problem
+            .expressions()
+            .chain(&self.constraints)
+            .try_for_each(|expression| expression.names(&names).map(drop))?;
+        for expression in self.problem.shared_expressions() {
+            let varies =
+                |&place: &usize| self.parameters.get(place).is_some_and(|(_, values)| values.len() > 1);
+            if let Some(place) = expression.names(&names)?.into_iter().find(varies) {
+                let why = format!(
+                    "all candidates get the same inputs and outputs, so only a scratch buffer's shape may depend on {}",
+                    names[place]
+                );
+                return Err(expression.error(&why));
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes `NAME=VALUE`. Several values, with commas, are a parameter's choices or a constant's sweep.
+    pub fn set(&mut self, setting: &str) -> Result<(), String> {
+        let (name, text) = setting.split_once('=').ok_or(format!("`{setting}` is not NAME=VALUE"))?;
+        let (name, values) = (
+            name.trim(),
+            match typed(text) {
+                Value::List(values) => values,
+                Value::Text(_) => text.split(',').map(typed).collect(),
+                one => vec![one],
+            },
+        );
+        let unknown = format!(
+            "`{name}` is no constant or parameter of the spec; there are: {}",
+            self.names().join(", ")
+        );
+        let parameter = self.parameters.iter().position(|(own, _)| own == name);
+        let old = parameter
+            .map(|place| &self.parameters[place].1[0])
+            .or(self.problem.constants.get(name))
+            .ok_or(unknown)?;
+        if values.is_empty() || old.number().is_some() && values.iter().any(|value| value.number().is_none())
+        {
+            return Err(format!("`{text}` is not a number, as {name} is in the spec"));
+        }
+        match parameter {
+            Some(place) => self.parameters[place].1 = values,
+            None => {
+                self.sweep.retain(|(own, _)| own != name);
+                self.problem.constants.0.insert(name.into(), values[0].clone());
+                self.sweep.extend((values.len() > 1).then(|| (name.into(), values)));
+            }
+        }
+        self.check()
+    }
+
+    /// One spec for each size of the sweep, with the values that set it apart.
+    pub fn sizes(&self) -> Result<Vec<(Config, Self)>, String> {
+        let points = Space { parameters: self.sweep.clone(), constraints: Vec::new() }.points(false)?;
+        let sized = |point| {
+            let (size, mut spec) = (points.config(point), self.clone());
+            spec.problem.constants.0.extend(size.0.clone());
+            (size, spec)
+        };
+        Ok((0..points.count).map(sized).collect())
+    }
+
+    fn space(&self) -> Result<Space<'_>, String> {
+        let mut space = self
+            .parameters
+            .iter()
+            .fold(Space::new(), |space, (name, values)| space.parameter(name, values.clone()));
+        // One may rely on those before it, as `N % B == 0` does on `B > 0`.
+        let mut needs = 0;
+        for constraint in &self.constraints {
+            let own =
+                constraint.names(&self.names())?.into_iter().filter(|place| *place < self.parameters.len());
+            needs = own.map(|place| place + 1).fold(needs, usize::max);
+            let test = move |config: &Config| {
+                constraint
+                    .holds(&[config, &self.problem.constants])
+                    .map_err(|why| format!("{why}, with {config}"))
+            };
+            space.constraints.push((needs, Box::new(test)));
+        }
+        Ok(space)
+    }
+
+    /// `worker` makes the command that runs [`serve`]. `device` is one that [`devprof_device::choose`] gave.
+    pub fn run(
+        &self,
+        device: &(usize, Info),
+        settings: &Settings,
+        worker: &dyn Fn() -> Command,
+        progress: session::Progress,
+    ) -> Result<Results, String> {
+        let points = self.space()?.points(settings.is_bench)?;
+        let problem = Problem { first: points.config(0), ..self.problem.clone() };
+        problem.try_out()?;
+        let tolerance = match (settings.xla, settings.rtol.or(settings.atol)) {
+            (Some(limit), _) => Tolerance::xla(limit),
+            (None, Some(_)) => Tolerance {
+                rtol: settings.rtol.or(self.tolerance.rtol),
+                atol: settings.atol.or(self.tolerance.atol),
+                xla: None,
+            },
+            (None, None) => self.tolerance,
+        };
+        // The seed is the search's alone, so that every run shares its results with every other.
+        let method =
+            Method { tolerance, seed: 0, cold: settings.cold, resolution_ns: device.1.timer_resolution_ns };
+        let key = problem.key(&device.1, method).filter(|_| !settings.is_bench);
+        let journal = key.zip(devprof_device::cache_folder()).map(|(key, folder)| {
+            Journal::open(&folder.join(format!("tune/{key}.jsonl")), &key, settings.is_fresh)
+        });
+        let effort = Effort {
+            budget: settings.budget.or(self.budget),
+            seed: settings.seed,
+            patience: settings.patience.or(settings.is_bench.then_some(Duration::from_secs(2))),
+            timeout: Some(settings.timeout),
+            ahead: 2 * std::thread::available_parallelism().map_or(1, usize::from).min(16) - 1,
+        };
+        let mut bench = Isolated::new(
+            worker,
+            worker::Job { problem: problem.clone(), device: device.0, method },
+            settings.timeout,
+        );
+        let tuned = session::run(&mut bench, &points, journal.unwrap_or_default(), effort, progress)?;
+        Ok(Results::new(tuned).on_device(&problem, &device.1, settings.machine.as_ref()))
+    }
+}

@@ -1,0 +1,195 @@
+//! The Auto-Tuning Association's T4 results: writing them, and searching them as if they were a device.
+
+use std::collections::{HashMap, HashSet};
+use std::io::Read;
+use std::path::Path;
+
+use devprof_device::measure::Estimate;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Results, Spec};
+use crate::search::Order;
+use crate::space::Points;
+use crate::{Config, Rejection, Time, Trial, Tuned, Value, Verdict};
+
+/// Each verdict's `invalidity`. When reading, the first with a word counts.
+const INVALIDITIES: [(Verdict, &str); 9] = [
+    (Verdict::Ok, "correct"),
+    (Verdict::CompileError, "compile"),
+    (Verdict::LaunchError, "runtime"),
+    (Verdict::Crashed, "runtime"),
+    (Verdict::TimedOut, "timeout"),
+    (Verdict::WrongOutput, "correctness"),
+    (Verdict::OutOfBounds, "correctness"),
+    (Verdict::InputModified, "correctness"),
+    (Verdict::UnwrittenOutput, "correctness"),
+];
+
+#[derive(Deserialize)]
+struct File {
+    #[serde(default)]
+    metadata: Metadata,
+    results: Vec<Entry>,
+}
+
+#[derive(Default, Deserialize)]
+struct Metadata {
+    timeunit: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    configuration: Config,
+    invalidity: String,
+    #[serde(default)]
+    measurements: Vec<Measurement>,
+}
+
+#[derive(Deserialize)]
+struct Measurement {
+    name: Option<String>,
+    #[serde(default)]
+    value: serde_json::Value,
+    unit: Option<String>,
+}
+
+/// The results of a sweep go into one list, with the size among the parameters.
+pub fn write_t4(all: &[Results]) -> serde_json::Value {
+    let entry = |(results, row): (&Results, &super::Row)| {
+        let runtimes: Vec<_> = row.samples_ns.iter().map(|ns| ns / 1e6).collect();
+        let time = row.median_ns.map_or(json!(row.verdict.name()), |ns| json!(ns / 1e6));
+        json!({
+            "configuration": Config(results.size.0.clone().into_iter().chain(row.parameters.0.clone()).collect()),
+            "times": {"runtimes": runtimes},
+            "invalidity": INVALIDITIES.iter().find(|(verdict, _)| *verdict == row.verdict).map(|(_, word)| word),
+            "correctness": u8::from(row.verdict == Verdict::Ok),
+            "objectives": ["time"],
+            "measurements": [{"name": "time", "value": time, "unit": "ms"}],
+        })
+    };
+    let entries: Vec<_> = all
+        .iter()
+        .flat_map(|results| results.candidates.iter().map(move |row| (results, row)))
+        .map(entry)
+        .collect();
+    let metadata = json!({"timeunit": "milliseconds", "environment": {"device_query": all.first().map(|results| &results.device)}});
+    json!({"schema_version": "1.0.0", "metadata": metadata, "results": entries})
+}
+
+fn read(path: &Path) -> Result<File, String> {
+    let (shown, mut unpacked) = (path.display(), Vec::new());
+    let mut bytes =
+        std::fs::read(path).map_err(|cause| format!("cannot read {shown}: {cause}; check the path"))?;
+    if bytes.starts_with(&[0x1f, 0x8b]) {
+        let read = flate2::read::MultiGzDecoder::new(&bytes[..]).read_to_end(&mut unpacked);
+        bytes = read
+            .map(|_| unpacked)
+            .map_err(|cause| format!("{shown} is cut or damaged ({cause}); copy it again"))?;
+    }
+    let parse = |text: &str| {
+        serde_json::from_str(text).map_err(|why| format!("{shown} is not a T4 file of results: {why}"))
+    };
+    // Python writes these words, which are not JSON.
+    let plain = |text: String| {
+        [": NaN", ": Infinity", ": -Infinity"].iter().fold(text, |text, word| text.replace(word, ": null"))
+    };
+    serde_json::from_slice(&bytes).or_else(|_| parse(&plain(devprof_text::decoded(&bytes))))
+}
+
+impl Entry {
+    fn outcome(&self, file_unit: Option<&str>) -> Result<f64, Verdict> {
+        let time = self
+            .measurements
+            .iter()
+            .find(|measurement| measurement.name.as_deref() == Some("time"))
+            .or(self.measurements.first());
+        let unit = time
+            .and_then(|time| time.unit.as_deref())
+            .filter(|unit| !unit.is_empty())
+            .or(file_unit)
+            .unwrap_or("ms")
+            .to_lowercase();
+        let each = [("n", 1.0), ("u", 1e3), ("µ", 1e3), ("micro", 1e3), ("s", 1e9)]
+            .iter()
+            .find(|(start, _)| unit.starts_with(start))
+            .map_or(1e6, |row| row.1);
+        let named =
+            INVALIDITIES.iter().find(|(verdict, _)| time.is_some_and(|time| time.value == verdict.name()));
+        match named.or(INVALIDITIES.iter().find(|(_, word)| *word == self.invalidity)).map(|row| row.0) {
+            Some(Verdict::Ok) => time
+                .and_then(|time| time.value.as_f64())
+                .filter(|time| *time > 0.0)
+                .map(|time| time * each)
+                .ok_or(Verdict::LaunchError),
+            other => Err(other.unwrap_or(Verdict::LaunchError)),
+        }
+    }
+}
+
+/// The space is the file's configurations, in their order; nothing in it depends on a result.
+fn points(entries: &[Entry]) -> Result<Points, String> {
+    let mut points = Points { count: entries.len(), ..Points::default() };
+    points.parameters = entries[0].configuration.iter().map(|(name, _)| (name.into(), Vec::new())).collect();
+    let mut places = vec![HashMap::new(); points.parameters.len()];
+    for entry in entries {
+        for ((name, values), places) in points.parameters.iter_mut().zip(&mut places) {
+            let value: &Value = entry
+                .configuration
+                .get(name)
+                .ok_or(format!("the configuration {} lacks {name}", entry.configuration))?;
+            let place = *places.entry(value.to_string()).or_insert_with(|| {
+                values.push(value.clone());
+                values.len() - 1
+            });
+            points.taken.push(place.try_into().map_err(|_| format!("{name} has too many values"))?);
+        }
+    }
+    Ok(points)
+}
+
+/// A spec keeps the search to its own space.
+pub fn replay(path: &Path, spec: Option<&Spec>, budget: Option<usize>, seed: u64) -> Result<Results, String> {
+    let File { metadata, results: mut entries } = read(path)?;
+    let allowed = spec.map(|spec| spec.space()?.points(false)).transpose()?;
+    let allowed = allowed
+        .map(|points| (0..points.count).map(|point| points.config(point).key()).collect::<HashSet<_>>());
+    let mut known = HashSet::new();
+    entries.retain(|entry| {
+        let key = entry.configuration.key();
+        entry.invalidity != "constraints"
+            && allowed.as_ref().is_none_or(|allowed| allowed.contains(&key))
+            && known.insert(key)
+    });
+    if entries.is_empty() {
+        return Err(format!(
+            "{} has no results{}",
+            path.display(),
+            if spec.is_some() { " in the spec's space" } else { "" }
+        ));
+    }
+    let points = points(&entries).map_err(|why| format!("{}: {why}", path.display()))?;
+    let (mut order, mut seen, mut trials) =
+        (Order::new(&points, budget.or(spec.and_then(|spec| spec.budget)), seed)?, Vec::new(), Vec::new());
+    let outcome = |point: usize| entries[point].outcome(metadata.timeunit.as_deref());
+    while let Some(point) = order.next(seen.len(), || seen.clone()) {
+        seen.push((point, outcome(point).ok()));
+        let time = outcome(point).map(|ns| Time::new(Estimate::of(&[ns]), vec![ns], 1));
+        trials.push(Trial::new(
+            points.config(point),
+            time.map_err(|verdict| Rejection::new(verdict, "so the file says")),
+        ));
+    }
+    let least = trials.iter().filter_map(Trial::median_ns).min_by(f64::total_cmp);
+    trials.iter_mut().for_each(|trial| trial.tied = least.is_some() && trial.median_ns() == least);
+    let optimum_ns = (0..entries.len())
+        .filter_map(|point| outcome(point).ok())
+        .min_by(f64::total_cmp)
+        .map(|ns| (ns * 100.0).round() / 100.0);
+    let results = Results::new(Tuned { trials, configurations: points.count, ..Tuned::default() });
+    Ok(Results {
+        optimum_ns,
+        score: optimum_ns.map(|optimum| least.map_or(0.0, |least| optimum / least)),
+        ..results
+    })
+}
