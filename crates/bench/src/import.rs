@@ -2,21 +2,15 @@
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Result, ensure};
 
-use crate::measure::{Candidate, Cost, compare, cost, devprof, median, report};
+use crate::measure::{Candidate, Cost, compare, cost, devprof, median, python, report};
 
 /// A gzipped PyTorch trace with device work, which is repeated in time to make the large ones.
 const SAMPLE: &str = "DEVPROF_BENCH_TRACE";
 const RANKS: usize = 256;
-
-fn python() -> Command {
-    let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/test-tools/venv/bin/python");
-    Command::new(if own.exists() { own } else { "python3".into() })
-}
 
 fn kernels(trace: &Path) -> Result<u64> {
     Ok(report(trace)?["kernels"]

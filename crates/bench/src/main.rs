@@ -4,7 +4,9 @@ mod finish;
 mod import;
 mod launches;
 mod measure;
+mod search;
 mod spans;
+mod tuning;
 
 use std::process::ExitCode;
 
@@ -12,8 +14,14 @@ use anyhow::{Result, ensure};
 
 type Benchmark = fn() -> Result<()>;
 
-const ALL: &[(&str, Benchmark)] =
-    &[("spans", spans::run), ("launches", launches::run), ("finish", finish::run), ("import", import::run)];
+const ALL: &[(&str, Benchmark)] = &[
+    ("spans", spans::run),
+    ("launches", launches::run),
+    ("finish", finish::run),
+    ("import", import::run),
+    ("tuning", tuning::run),
+    ("search", search::run),
+];
 
 fn main() -> Result<ExitCode> {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();

@@ -16,6 +16,11 @@ pub(crate) fn devprof() -> Result<Command> {
     Ok(command)
 }
 
+pub(crate) fn python() -> Command {
+    let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/test-tools/venv/bin/python");
+    Command::new(if own.exists() { own } else { "python3".into() })
+}
+
 pub(crate) type Candidate<'a> = (&'a str, Box<dyn FnMut() -> Result<f64> + 'a>);
 
 pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> f64 {

@@ -64,6 +64,13 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> ExitCode {
             return ExitCode::from(if usage.use_stderr() { BAD_INPUT } else { 0 });
         }
     };
+    // Mesa looks for a Wayland display, which prints errors on a machine with no session unless it is named.
+    if matches!(arguments.command, Command::Devices(_) | Command::Bench(_) | Command::Tune(_))
+        && ["XDG_RUNTIME_DIR", "WAYLAND_DISPLAY"].iter().all(|name| std::env::var_os(name).is_none())
+    {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var("WAYLAND_DISPLAY", "/dev/null") };
+    }
     let outcome = match arguments.command {
         Command::Demo(arguments) => arguments.run(),
         Command::Record(arguments) => arguments.run(),

@@ -46,7 +46,11 @@ fn head(page: &mut Page, results: &Results) {
         (results.candidates.len(), results.candidates.iter().filter(|row| row.median_ns.is_some()).count());
     let [tried, all, correct] = [tried, results.configurations, correct].map(|number| count(number as u64));
     page.gap();
-    page.paragraph(PLAIN, "", &format!("Tried {tried} of {all}{size} on {place}: {correct} correct"));
+    let tried = match results.configurations {
+        1 => "one configuration".into(),
+        _ => format!("{tried} of {all} configurations"),
+    };
+    page.paragraph(PLAIN, "", &format!("Tried {tried}{size} on {place}: {correct} correct"));
     if results.cached > 0 {
         page.note(&format!("{} from the cache; --fresh measures again", count(results.cached as u64)));
     }

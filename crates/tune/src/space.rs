@@ -11,6 +11,7 @@ use crate::{Config, Value};
 /// A space with more valid configurations than this, or that takes more steps to walk, is sampled.
 const MAX_POINTS: usize = 500_000;
 const MAX_STEPS: usize = 20_000_000;
+pub(crate) const NONE_IS_VALID: &str = "no configuration meets the constraints";
 const SAMPLE: usize = 100_000;
 
 type Test<'a> = Box<dyn Fn(&Config) -> Result<bool, String> + 'a>;
@@ -83,11 +84,7 @@ impl<'a> Space<'a> {
         if !walk.down()? && !(only_first && walk.points.count == 1) {
             walk.sample()?;
         }
-        if walk.points.count == 0 {
-            Err("no configuration meets the constraints".into())
-        } else {
-            Ok(walk.points)
-        }
+        if walk.points.count == 0 { Err(NONE_IS_VALID.into()) } else { Ok(walk.points) }
     }
 }
 

@@ -168,10 +168,7 @@ impl<'a, M: Memory + ?Sized> Tuner<'a, M> {
         }
         let reference = on_host
             .map_or(if on_device.is_some() { Reference::Program } else { Reference::None }, Reference::Host);
-        let shapes: Vec<_> = arguments
-            .iter()
-            .map(|argument| (&argument.name, argument.role, argument.ty, &argument.shape))
-            .collect();
+        let shapes: Vec<_> = arguments.iter().map(Argument::identity).collect();
         let has_reference = !matches!(reference, Reference::None);
         let journal = cache.map(|(file, key)| {
             Journal::open(&file, &serde_json::json!([key, shapes, method, has_reference]).to_string(), false)

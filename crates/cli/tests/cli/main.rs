@@ -16,6 +16,7 @@ mod export;
 mod findings;
 mod folder;
 mod import;
+mod kernels;
 mod kills;
 mod limits;
 mod opencl;

@@ -65,6 +65,13 @@ impl Argument {
         matches!(self.role, Role::Output | Role::Inout)
     }
 
+    /// All that results depend on, for a cache's key. The hash is FNV-1a, since it must never change.
+    pub(crate) fn identity(&self) -> serde_json::Value {
+        let mix = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+        let data = self.data.as_ref().map(|data| data.bytes.iter().fold(0xcbf2_9ce4_8422_2325, mix));
+        serde_json::json!([self.name, self.role, self.ty, self.shape, self.range, data])
+    }
+
     /// It saturates, so that the allocation is what fails.
     pub(crate) fn bytes(&self) -> usize {
         self.shape.iter().fold(self.ty.bytes(), |bytes, &size| bytes.saturating_mul(size)).min(usize::MAX / 4)

@@ -67,6 +67,8 @@ struct Loaded<'a, B> {
     id: usize,
     compiled: Compiled<'a, B>,
     scratch: Vec<Guarded<B>>,
+    /// On these scratch buffers.
+    launches: u32,
 }
 
 /// The user's own code may panic.
@@ -141,7 +143,7 @@ impl<'a, M: Memory + ?Sized> Rig<'a, M> {
             .collect();
         let scratch =
             scratch.map_err(|why| Failure::of(item.id, Rejection::new(Verdict::LaunchError, why)))?;
-        Ok(Loaded { id: item.id, compiled, scratch })
+        Ok(Loaded { id: item.id, compiled, scratch, launches: 0 })
     }
 
     fn unload(&mut self, loaded: Loaded<'a, M::Buffer>) {
@@ -150,7 +152,8 @@ impl<'a, M: Memory + ?Sized> Rig<'a, M> {
 
     /// Returns the nanoseconds of all the launches.
     fn launch(&mut self, loaded: &mut Loaded<M::Buffer>, times: u32) -> Result<f64, Failure> {
-        let Loaded { id, compiled, scratch } = loaded;
+        let Loaded { id, compiled, scratch, launches } = loaded;
+        *launches = launches.saturating_add(times);
         let mut buffers: Vec<_> = self.buffers.iter_mut().chain(scratch).collect();
         (self.watch)(
             *id,

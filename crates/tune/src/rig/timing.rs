@@ -15,6 +15,9 @@ use crate::check::Role;
 const WARM_UPS: [Duration; 2] = [Duration::from_millis(3), Duration::from_millis(20)];
 /// A launch that takes this long is a good sample even straight after a copy.
 const LONG_NS: f64 = 1e6;
+/// Some candidates go wrong only after a while. Each is launched so many times before its last check, or as
+/// many as fit in this time.
+const ENDURANCE: (f64, f64) = (256.0, 25e6);
 
 fn when(moment: &'static str) -> impl Fn(Failure) -> Failure {
     move |mut failure| {
@@ -50,6 +53,14 @@ impl<'a, M: Memory + ?Sized> Rig<'a, M> {
         )?;
         loaded.compiled.batch = Some(plan.batch);
         Ok(plan)
+    }
+
+    fn endure(&mut self, loaded: &mut Loaded<M::Buffer>, samples: &[f64]) -> Result<(), Failure> {
+        let least = samples.iter().copied().fold(f64::MAX, f64::min);
+        match (ENDURANCE.0.min(ENDURANCE.1 / least) as u32).saturating_sub(loaded.launches) {
+            0 => Ok(()),
+            more => self.launch(loaded, more).map(drop),
+        }
     }
 
     /// Finds the group that a candidate agrees with, or makes it one. Returns that, and the first set's time.
@@ -103,6 +114,8 @@ impl<'a, M: Memory + ?Sized> Rig<'a, M> {
             self.sample(subject, subject.compiled.batch.unwrap_or(1))
         };
         let screened = measure::screen(sample, first_ns, anchor.map(|(_, hopeless)| *hopeless))?;
+
+        self.endure(&mut loaded, &screened.samples)?;
 
         let outputs = self.collect(&loaded);
         beside.into_iter().for_each(|beside| self.unload(beside));

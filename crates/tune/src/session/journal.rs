@@ -33,6 +33,7 @@ pub(crate) enum Outcome {
 enum Line {
     Header {
         version: u32,
+        #[serde(default)]
         key: String,
     },
     /// A later one replaces an earlier.

@@ -24,6 +24,7 @@ pub use worker::serve;
 
 use crate::rig::Method;
 use crate::session::{self, Effort, Journal};
+use crate::space::NONE_IS_VALID;
 use crate::{Config, Space, Tolerance, Value};
 
 /// A spec file, or a T1 problem.
@@ -152,9 +153,24 @@ impl Spec {
         let sized = |point| {
             let (size, mut spec) = (points.config(point), self.clone());
             spec.problem.constants.0.extend(size.0.clone());
-            (size, spec)
+            spec.check_is_satisfiable().map(|()| (size, spec))
         };
-        Ok((0..points.count).map(sized).collect())
+        (0..points.count).map(sized).collect()
+    }
+
+    /// The error names the first constraint that leaves nothing.
+    fn check_is_satisfiable(&self) -> Result<(), String> {
+        let mut space = self.space()?;
+        let Err(why) = space.points(true) else { return Ok(()) };
+        while space.constraints.pop().is_some() && why == NONE_IS_VALID {
+            if space.points(true).is_ok() {
+                let constants = &self.problem.constants;
+                let with = if constants.0.is_empty() { String::new() } else { format!(", with {constants}") };
+                let why = format!("no configuration meets this and the constraints before it{with}");
+                return Err(self.constraints[space.constraints.len()].error(&why));
+            }
+        }
+        Err(why)
     }
 
     fn space(&self) -> Result<Space<'_>, String> {

@@ -24,6 +24,11 @@ pub(crate) fn skip(missing: &str) {
         .iter()
         .any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
     assert!(!forbidden, "skips are forbidden, and this needs {missing}");
+    skip_for_hardware(missing);
+}
+
+/// No script can install this, so the skip is never forbidden.
+pub(crate) fn skip_for_hardware(missing: &str) {
     // Past the harness, which hides what a passing test prints.
     let test = std::thread::current().name().unwrap_or_default().to_owned();
     std::io::stderr().write_all(format!("SKIPPED {test}: it needs {missing}\n").as_bytes()).unwrap();

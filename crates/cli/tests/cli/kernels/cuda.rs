@@ -1,0 +1,141 @@
+//! CUDA: the real NVRTC always, a stand-in for the driver, and a GPU where there is one.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+use devprof::timer::{CudaStream, Measured, Stopwatch};
+use serde_json::json;
+
+use super::*;
+
+/// With pip's NVRTC, and the folder of its headers.
+fn with_nvrtc() -> Needed<(Sandbox, String)> {
+    let sandbox = apart(Sandbox::new()).with("VIRTUAL_ENV", project("target/test-tools/venv"));
+    let found =
+        sandbox.run(&[&python("nvidia.cu13")?, "-c", "import nvidia.cu13 as c; print(c.__path__[0])"]).ok();
+    Ok((sandbox, format!("{}/include", found.stdout.trim())))
+}
+
+fn with_stand_in() -> Needed<Sandbox> {
+    let ((sandbox, headers), source) = (with_nvrtc()?, project("crates/cli/tests/kernels/stand_in_cuda.c"));
+    sandbox
+        .run(&[
+            &tool("cc")?,
+            "-shared",
+            "-fPIC",
+            "-Wall",
+            "-Werror",
+            "-I",
+            &headers,
+            &source,
+            "-o",
+            "libcuda.so.1",
+        ])
+        .ok();
+    let folder = sandbox.path("");
+    Ok(sandbox.with("LD_LIBRARY_PATH", folder))
+}
+
+#[test]
+fn the_example_and_the_faulty_kernels_compile_with_nvrtc() {
+    // The stand-in computes something else, so all that counts is that none is a compile error.
+    let sandbox = needs!(with_stand_in());
+    let example = std::fs::read_to_string(project("examples/matmul/cuda.toml")).unwrap();
+    sandbox.write("matmul.cu", std::fs::read(project("examples/matmul/matmul.cu")).unwrap());
+    sandbox.write("k.toml", example.split("[reference]").next().unwrap());
+    assert_eq!(verdicts(&tried(&sandbox, &["tune", "k.toml"])), ["launch_error"; 27]);
+
+    let source = project("crates/cli/tests/kernels/faulty.cu");
+    let spec = SPEC
+        .replace("\"c\"", "\"cuda\"\nthreads = 1\nblock = 2048")
+        .replace("k.c", &source)
+        .replace("\"k\"", "\"sums\"");
+    sandbox.write("k.toml", spec.replace("P = [1, 2, 3]", "FAULT = \"range(17)\"\nIS_ON = true\nK = 64"));
+    let results = tried(&sandbox, &["tune", "k.toml"]);
+    assert_eq!(verdicts(&results), [&["launch_error"; 16][..], &["compile_error"]].concat());
+    assert_says(&results["candidates"][16]["rejection"]["message"], &["faulty.h(11)", "size of an array"]);
+}
+
+#[test]
+fn the_driver_is_called_as_its_header_says() {
+    let sandbox = needs!(with_stand_in());
+    let devices = sandbox.devprof(&["devices", "--json"]).json();
+    assert_has(
+        row(&devices, "devices", "Stand-in"),
+        json!({"id": "cuda:0", "memory_bytes": 80u64 << 30, "driver": "CUDA 13.0, NVRTC 13.0"}),
+    );
+
+    let source = "#include <cuda_fp16.h>
+        template <int BY> __global__ void k(float *y, const float *x, int n) {
+            int i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n) y[i] = __half2float(BY) * x[i]; }";
+    sandbox.write("k.c", source);
+    let spec = SPEC
+        .replace("\"c\"", "\"cuda\"\nthreads = \"N\"\nblock = \"P\"\nshared_bytes = 65536")
+        .replace("\"k\"", "\"k<2>\"");
+    sandbox.write("k.toml", spec + "[[args]]\nname = \"n\"\ntype = \"i32\"\nvalue = \"N\"\n[reference]");
+    for more in [&[][..], &["--cold"]] {
+        let results = tried(&sandbox, &[&["tune", "k.toml", "--set", "P=32,64,128,2048"], more].concat());
+        assert_eq!(verdicts(&results), ["ok", "crashed", "ok", "launch_error"], "{results:#}");
+        assert_has(
+            &results["best"],
+            json!({"median_ns": 25_000.0, "registers": 40, "spill_bytes": 16, "shared_bytes": 512}),
+        );
+        assert_eq!(results["candidates"][0]["median_ns"], 100_000.0);
+    }
+    let ran = sandbox.run(&own_test("cuda::a_stream_is_timed").each_ref().map(String::as_str)).ok();
+    assert!(ran.stdout.contains("1 passed") && !ran.stderr.contains("SKIPPED"), "{ran:?}");
+}
+
+#[test]
+fn faults_are_told_apart_on_a_gpu() {
+    let sandbox = with_nvrtc().map_or_else(|_| apart(Sandbox::new()), |(sandbox, _)| sandbox);
+    let inherited = ["LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_VISIBLE_DEVICES"]
+        .map(|name| Some((name, std::env::var_os(name)?)));
+    let sandbox =
+        inherited.into_iter().flatten().fold(sandbox, |sandbox, (name, value)| sandbox.with(name, value));
+    if driver().is_none() {
+        return skip_for_hardware("an NVIDIA GPU");
+    }
+    faults::assert_faults_are_told_apart(&sandbox, "cuda", "cu");
+    assert_example_is_right(&sandbox, "cuda", &[]);
+}
+
+fn driver() -> Option<&'static libloading::Library> {
+    // SAFETY: it is the system's driver, and `cuInit` takes only flags.
+    unsafe {
+        let driver = Box::leak(Box::new(libloading::Library::new("libcuda.so.1").ok()?));
+        (driver.get::<extern "C" fn(u32) -> i32>("cuInit").ok()?(0) == 0).then_some(driver)
+    }
+}
+
+#[test]
+fn a_stream_is_timed() {
+    let Some(driver) = driver() else { return skip_for_hardware("an NVIDIA GPU") };
+    let ([mut context, mut stream], mut address) = ([null_mut::<c_void>(); 2], 0u64);
+    // SAFETY: the calls are as in cuda.h, and the stream is never destroyed.
+    let stopwatch = unsafe {
+        assert_eq!(call!(driver, cuDevicePrimaryCtxRetain(&raw mut context, 0) -> i32), 0);
+        assert_eq!(call!(driver, cuCtxPushCurrent_v2(context) -> i32), 0);
+        assert_eq!(call!(driver, cuStreamCreate(&raw mut stream, 1) -> i32), 0);
+        assert_eq!(call!(driver, cuMemAlloc_v2(&raw mut address, 1usize << 28) -> i32), 0);
+        Stopwatch::new(&CudaStream::from_raw(stream).unwrap())
+    };
+    // SAFETY: the allocation has so many bytes.
+    let fill = |times| {
+        (0..times).for_each(|_| {
+            assert_eq!(
+                unsafe { call!(driver, cuMemsetD8Async(address, 0u8, 1usize << 28, stream) -> i32) },
+                0
+            )
+        })
+    };
+    let outer = stopwatch.start("outer").unwrap();
+    fill(100);
+    let inner = stopwatch.start("inner").unwrap();
+    fill(1);
+    let inner = inner.stop().unwrap();
+    fill(100);
+    let (outer, inner) = (outer.stop().unwrap().read().unwrap(), inner.read().unwrap());
+    assert_eq!(stopwatch.measured(), Measured::Device);
+    assert!(!inner.is_zero() && inner * 10 < outer, "{inner:?} in {outer:?}");
+}

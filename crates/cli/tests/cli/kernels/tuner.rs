@@ -1,0 +1,168 @@
+//! Tuning from Rust, with an allocator and a stream of the test's own.
+
+use std::cell::{Cell, RefCell};
+use std::time::Duration;
+
+use devprof::timer::{Cpu, Error, Stopwatch};
+use devprof::tune::*;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+
+use super::timers::Scripted;
+use super::{Sandbox, assert_says, project};
+
+struct Vectors;
+
+type Buffers<'a, 'b> = &'a mut [&'b mut Guarded<Vec<u8>>];
+
+impl Memory for Vectors {
+    type Buffer = Vec<u8>;
+
+    fn allocate(&self, bytes: usize) -> Result<Vec<u8>, Error> {
+        Ok(vec![0; bytes])
+    }
+
+    fn write(&self, buffer: &mut Vec<u8>, bytes: &[u8]) -> Result<(), Error> {
+        buffer.copy_from_slice(bytes);
+        Ok(())
+    }
+
+    fn read(&self, buffer: &Vec<u8>, bytes: &mut [u8]) -> Result<(), Error> {
+        bytes.copy_from_slice(buffer);
+        Ok(())
+    }
+}
+
+/// Copies so many of the 100 bytes, and takes as long as `ns` says.
+fn copying<'a>(
+    stream: &'a Scripted,
+    count: usize,
+    mut ns: impl FnMut() -> u64 + 'a,
+) -> Candidate<'a, Vec<u8>> {
+    Candidate::new(move |buffers: Buffers| {
+        let [x, y, ..] = buffers else { unreachable!() };
+        let to = y.offset();
+        y.buffer_mut()[to..][..count].copy_from_slice(&x.buffer()[x.offset()..][..count]);
+        stream.work(ns());
+        Ok(())
+    })
+}
+
+fn tuner<'a>(stopwatch: &Stopwatch) -> Tuner<'a, Vectors> {
+    let arguments = [Argument::input("x", Type::U8, &[100]), Argument::output("y", Type::U8, &[100])];
+    Tuner::new(&Vectors, stopwatch, arguments)
+        .reference(|inputs| Ok(inputs.into()))
+        .final_time(Duration::from_secs(100))
+}
+
+fn tied(tuned: &Tuned) -> Vec<bool> {
+    tuned.trials.iter().map(|trial| trial.tied).collect()
+}
+
+#[test]
+fn ties_go_to_least_scratch_and_five_percent_is_found_on_a_device_that_throttles() {
+    for seed in 0..10 {
+        let ((stream, stopwatch), random) =
+            (Scripted::with_stopwatch(), RefCell::new(SmallRng::seed_from_u64(seed)));
+        let taking = |ns: f64| {
+            let (stream, random) = (&stream, &random);
+            let slowness = || 1.0 + (stream.work(0) as f64 / 2e8).min(1e3);
+            copying(stream, 100, move || {
+                (ns * slowness() * random.borrow_mut().random_range(0.97..1.03)) as u64
+            })
+        };
+        let all = [
+            ("early", taking(1.05e5)),
+            ("large", taking(1e5).scratch(999)),
+            ("lean", taking(1e5).scratch(8)),
+            ("late", taking(1e5).scratch(64)),
+        ];
+        let tuned = tuner(&stopwatch).choose(all).unwrap();
+        assert_eq!(tied(&tuned), [false, true, true, true], "seed {seed}");
+        assert_eq!(tuned.best().unwrap().parameters.to_string(), "candidate=lean");
+        assert_says(&tuned.warnings.concat(), &["throttling"]);
+    }
+}
+
+#[test]
+fn errors_and_panics_are_verdicts() {
+    let (stream, stopwatch) = Scripted::with_stopwatch();
+    let tuned =
+        tuner(&stopwatch).search(&Space::new().parameter("count", [0, 1, 2, 99, 101, 100]), |config| {
+            match config.int("count") {
+                0 => Err("no such variant".into()),
+                1 => Ok(Candidate::new(|_| Err("too many threads".into()))),
+                2 => Ok(Candidate::new(|_| panic!("an index is out of range"))),
+                count => Ok(copying(&stream, count as usize, || 1234)),
+            }
+        });
+    let (tuned, wanted) = (
+        tuned.unwrap(),
+        ["compile_error", "launch_error", "crashed", "unwritten_output", "out_of_bounds", "ok"],
+    );
+    assert_eq!(tuned.trials.iter().map(|trial| trial.verdict.name()).collect::<Vec<_>>(), wanted);
+    assert_eq!(tuned.best().unwrap().median_ns(), Some(1234.0));
+}
+
+#[test]
+fn a_budget_finds_the_bottom_of_a_bowl() {
+    let (stream, stopwatch) = Scripted::with_stopwatch();
+    let space = Space::new()
+        .parameter("a", 1..=30)
+        .parameter("b", 1..=30)
+        .constraint(|config| config.int("a") != config.int("b"));
+    let build = |config: &Config| {
+        let ns = 100_000 + 5000 * ((config.int("a") - 21).pow(2) + (config.int("b") - 9).pow(2)) as u64;
+        Ok(copying(&stream, 100, move || ns))
+    };
+    let tuned = tuner(&stopwatch).budget(60).search(&space, build).unwrap();
+    assert_eq!((tuned.trials.len(), tuned.configurations), (60, 870));
+    assert_eq!(tuned.best().unwrap().parameters.to_string(), "a=21 b=9");
+}
+
+#[test]
+fn results_that_version_1_saved_are_reused() {
+    let ((stream, stopwatch), sandbox, launches) = (Scripted::with_stopwatch(), Sandbox::new(), Cell::new(0));
+    std::fs::copy(project("crates/cli/tests/fixtures/v1-tuning.jsonl"), sandbox.path("saved")).unwrap();
+    let taking = |count, ns| {
+        let launches = &launches;
+        copying(&stream, count, move || {
+            launches.set(launches.get() + 1);
+            ns
+        })
+    };
+    let run = |key| {
+        tuner(&stopwatch)
+            .cache(sandbox.path("saved"), key)
+            .choose([
+                ("slow", taking(100, 3_000_000)),
+                ("short", taking(90, 1)),
+                ("fast", taking(100, 1_000_000)),
+            ])
+            .unwrap()
+    };
+    let saved = run("a device");
+
+    assert_eq!((saved.cached, launches.get()), (3, 0));
+    let measured = run("another");
+    assert_eq!((measured.cached, measured.trials), (0, saved.trials));
+}
+
+#[test]
+fn the_steps_can_be_taken_one_by_one() {
+    let (stream, stopwatch) = Scripted::with_stopwatch();
+    let timed = time(&stopwatch, Duration::from_secs(1), || Ok(_ = stream.work(700))).unwrap();
+    assert!(timed.median_ns == 700.0 && timed.batch > 1, "{timed:?}");
+
+    let x = Guarded::new(&Cpu, &Argument::input("x", Type::F32, &[4, 8]).range(1.0, 2.0), 7).unwrap();
+    let mut y = Guarded::new(&Cpu, &Argument::output("y", Type::F32, &[4, 8]), 7).unwrap();
+    assert!(x.as_slice::<f32>().iter().all(|value| (1.0..=2.0).contains(value)));
+    y.as_mut_slice::<f32>()[..31].copy_from_slice(&x.as_slice()[..31]);
+    let found = y.check(&Cpu).unwrap().unwrap();
+    assert_eq!(y.unwritten(&found), [31]);
+    assert_eq!(compare("y", &found, &x.filled(), Tolerance::default()).unwrap_err().first_index, Some(31));
+    let before = y.offset() - 5;
+    y.buffer_mut().as_bytes_mut()[before] ^= 1;
+    let rejection = y.check(&Cpu).unwrap().unwrap_err();
+    assert_eq!((rejection.verdict, rejection.first_index), (Verdict::OutOfBounds, Some(-2)));
+}
