@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use devprof_device::Memory;
-use devprof_device::measure::{self, Plan};
+use devprof_device::measure::{self, Plan, Screened};
 
 use super::checks::Expected;
 use super::{Bench, Failure, Item, Loaded, Measured, Raced, Reference, Reply, Request, Rig, of_memory};
@@ -18,6 +18,10 @@ const LONG_NS: f64 = 1e6;
 /// Some candidates go wrong only after a while. Each is launched so many times before its last check, or as
 /// many as fit in this time.
 const ENDURANCE: (f64, f64) = (256.0, 25e6);
+
+fn least(samples: &[f64]) -> f64 {
+    samples.iter().copied().fold(f64::MAX, f64::min)
+}
 
 fn when(moment: &'static str) -> impl Fn(Failure) -> Failure {
     move |mut failure| {
@@ -55,9 +59,24 @@ impl<'a, M: Memory + ?Sized> Rig<'a, M> {
         Ok(plan)
     }
 
+    /// Also returns the batch.
+    fn screen(
+        &mut self,
+        loaded: &mut Loaded<'a, M::Buffer>,
+        mut anchor: Option<&mut Loaded<'a, M::Buffer>>,
+        first_ns: f64,
+        hopeless: Option<f64>,
+    ) -> Result<(Screened, u32), Failure> {
+        let batch = self.warm_up(loaded, first_ns, WARM_UPS[0])?.batch;
+        let sample = |is_anchor: bool| {
+            let subject = anchor.as_deref_mut().filter(|_| is_anchor).unwrap_or(loaded);
+            self.sample(subject, subject.compiled.batch.unwrap_or(1))
+        };
+        Ok((measure::screen(sample, first_ns, hopeless)?, batch))
+    }
+
     fn endure(&mut self, loaded: &mut Loaded<M::Buffer>, samples: &[f64]) -> Result<(), Failure> {
-        let least = samples.iter().copied().fold(f64::MAX, f64::min);
-        match (ENDURANCE.0.min(ENDURANCE.1 / least) as u32).saturating_sub(loaded.launches) {
+        match (ENDURANCE.0.min(ENDURANCE.1 / least(samples)) as u32).saturating_sub(loaded.launches) {
             0 => Ok(()),
             more => self.launch(loaded, more).map(drop),
         }
@@ -93,7 +112,7 @@ impl<'a, M: Memory + ?Sized> Rig<'a, M> {
         groups: &[Item],
     ) -> Result<Reply, Failure> {
         let mut loaded = self.load(item, ahead)?;
-        let (group, expected, first_ns) = match self.reference {
+        let (group, expected, mut first_ns) = match self.reference {
             Reference::None => {
                 self.join(&mut loaded, groups).map(|(group, expected, ns)| (Some(group), expected, ns))?
             }
@@ -108,13 +127,13 @@ impl<'a, M: Memory + ?Sized> Rig<'a, M> {
             let ns = self.launch(beside, 1)?;
             self.warm_up(beside, ns, WARM_UPS[0])?;
         }
-        let batch = self.warm_up(&mut loaded, first_ns, WARM_UPS[0])?.batch;
-        let sample = |is_anchor: bool| {
-            let subject = beside.as_mut().filter(|_| is_anchor).unwrap_or(&mut loaded);
-            self.sample(subject, subject.compiled.batch.unwrap_or(1))
-        };
-        let screened = measure::screen(sample, first_ns, anchor.map(|(_, hopeless)| *hopeless))?;
-
+        let hopeless = anchor.map(|(_, hopeless)| *hopeless);
+        let (mut screened, mut batch) = self.screen(&mut loaded, beside.as_mut(), first_ns, hopeless)?;
+        // A driver may compile or load in the first launch, which has then cut the warm-up and the samples short.
+        if first_ns > LONG_NS.max(4.0 * least(&screened.samples)) {
+            first_ns = least(&screened.samples);
+            (screened, batch) = self.screen(&mut loaded, beside.as_mut(), first_ns, hopeless)?;
+        }
         self.endure(&mut loaded, &screened.samples)?;
 
         let outputs = self.collect(&loaded);
