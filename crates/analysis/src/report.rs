@@ -27,6 +27,7 @@ pub struct Report {
     pub fallbacks: Vec<FallbackRow>,
     pub ranges: Vec<ScopeRow>,
     pub api_calls: Vec<CallRow>,
+    pub overheads: Vec<OverheadRow>,
     pub launch_latency: LaunchLatency,
     pub memory: Vec<MemoryRow>,
     pub counters: Vec<CounterRow>,

@@ -143,6 +143,7 @@ impl Summary {
             fallbacks: named.fallbacks,
             ranges: named.ranges,
             api_calls: named.calls,
+            overheads: named.overheads,
             launch_latency: self.latencies.into_row(),
             memory: self.memory,
             counters: self.counters.into_rows(),

@@ -1,5 +1,6 @@
 //! `cargo bench -p devprof-bench -- [NAME...]`. `docs/benchmarks.md` has the method and the results.
 
+mod cupti;
 mod finish;
 mod import;
 mod launches;
@@ -17,6 +18,7 @@ type Benchmark = fn() -> Result<()>;
 const ALL: &[(&str, Benchmark)] = &[
     ("spans", spans::run),
     ("launches", launches::run),
+    ("cupti", cupti::run),
     ("finish", finish::run),
     ("import", import::run),
     ("tuning", tuning::run),

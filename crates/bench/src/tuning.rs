@@ -36,7 +36,7 @@ tile_size_y = [1, 2, 4, 8]
 
 pub(crate) fn run() -> Result<()> {
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/matmul");
-    println!(" the example (target: 0.5 × with warm caches)");
+    println!(" our example");
     side_by_side(&examples.join("opencl.toml"))?;
     let Some(kernel) = env::var_os(PEERS_KERNEL).map(PathBuf::from) else {
         println!(" Kernel Tuner's own kernel is left out: set {PEERS_KERNEL} to its matmul.cl");
@@ -47,7 +47,7 @@ pub(crate) fn run() -> Result<()> {
     fs::write(folder.path().join("theirs.cl"), source)?;
     fs::copy(examples.join("matmul.cl"), folder.path().join("ours.cl"))?;
     fs::write(folder.path().join("spec.toml"), PEERS_SPEC)?;
-    println!(" Kernel Tuner's own kernel");
+    println!(" Kernel Tuner's own kernel (target: 0.5 ×)");
     side_by_side(&folder.path().join("spec.toml"))
 }
 

@@ -1,5 +1,6 @@
 //! Internal to devprof: the commands behind the `devprof` binary.
 
+mod check;
 mod commands;
 mod demo;
 mod destination;
@@ -43,7 +44,7 @@ enum Command {
     Diff(commands::diff::Arguments),
     /// Convert a trace, or a part of it, for Perfetto, Chrome, DuckDB or a spreadsheet
     Export(commands::export::Arguments),
-    /// List the devices that can run kernels, and say why an API is missing
+    /// List the devices that can run kernels, say why an API is missing, and check that recording works
     Devices(commands::devices::Arguments),
     /// Check and time the first valid configuration of a kernel
     Bench(commands::bench::Arguments),
@@ -51,6 +52,8 @@ enum Command {
     Tune(commands::tune::Arguments),
     #[command(name = WORKER, hide = true)]
     Worker,
+    #[command(name = check::WORKLOAD, hide = true)]
+    CheckWorkload { api: String, device: String },
     /// Turn the raw files of a killed or self-made recording into Parquet tables
     Finish(commands::finish::Arguments),
 }
@@ -81,6 +84,7 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Bench(arguments) => arguments.run(),
         Command::Tune(arguments) => arguments.run(),
         Command::Worker => devprof_tune::spec::serve(),
+        Command::CheckWorkload { api, device } => check::serve(&api, &device),
         Command::Finish(arguments) => arguments.run(),
     };
     outcome.unwrap_or_else(|error| {

@@ -22,6 +22,7 @@
 
 #![warn(missing_docs)]
 
+mod capture;
 mod device;
 mod op;
 mod recording;
@@ -33,6 +34,7 @@ pub mod timer;
 pub mod tune;
 mod work;
 
+pub use capture::{Capture, capture};
 pub use device::{Clock, Device, Queue};
 pub use op::{CopyBuilder, CopyPath, FallbackBuilder, OpBuilder, copy, fallback, op};
 pub use recording::{Error, Recording, RecordingBuilder, flush, start};

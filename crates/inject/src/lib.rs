@@ -5,6 +5,12 @@
 
 #![cfg(unix)]
 
+#[macro_use]
+pub mod abi;
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+pub mod cuda;
+#[cfg(target_pointer_width = "64")]
+pub mod nvtx;
 mod opencl;
 
 use std::ffi::c_void;

@@ -11,7 +11,7 @@ use std::time::Duration;
 use crate::clock::{self, HostSample, Ticks};
 use crate::format::VERSION;
 use crate::format::file_name::FileName;
-use crate::settings::{KeepLast, Limits};
+use crate::settings::{CaptureRanges, KeepLast, Limits, Trigger};
 use crate::sys::{self, Mapping, ProcessId};
 
 const FILE: &str = "session";
@@ -45,6 +45,9 @@ enum Word {
     Halt,
     Ending,
     Program,
+    CaptureRanges,
+    /// How many processes are inside a capture range.
+    InRange,
 }
 
 /// Why a session stopped taking events.
@@ -117,6 +120,7 @@ pub struct Snapshot {
     pub ending: Option<Ending>,
     /// The id of the process that `devprof record` started, or 0.
     pub program: u32,
+    pub capture_ranges: Option<CaptureRanges>,
 }
 
 /// Why a session block could not be read.
@@ -172,6 +176,10 @@ impl Snapshot {
             discarded_until: Ticks(get(Word::DiscardedUntil)),
             halt: unpack_halt(get(Word::Halt)),
             program: get(Word::Program) as u32,
+            capture_ranges: [Trigger::CudaProfiler, Trigger::Nvtx, Trigger::Api]
+                .into_iter()
+                .find(|trigger| *trigger as u64 == get(Word::CaptureRanges) >> 32)
+                .map(|trigger| CaptureRanges { trigger, most: get(Word::CaptureRanges) as u32 }),
             ending: match ending >> 32 {
                 1 => Some(Ending::Exited(ending as i32)),
                 2 => Some(Ending::Signalled(ending as i32)),
@@ -286,6 +294,15 @@ impl Session {
 
     pub fn set_program(&self, pid: u32) {
         self.word(Word::Program).store(pid.into(), Relaxed);
+    }
+
+    /// It must come before any other process joins.
+    pub fn set_capture_ranges(&self, ranges: CaptureRanges) {
+        self.word(Word::CaptureRanges).store(pack(ranges.trigger as u64, ranges.most as i32), Relaxed);
+    }
+
+    pub(crate) fn in_range(&self) -> &AtomicU64 {
+        self.word(Word::InRange)
     }
 
     /// Notes how the program ended, or with `None` that it is recording again.

@@ -14,6 +14,38 @@ pub const SYNC: &str = "DEVPROF_SYNC";
 pub const SUMMARY: &str = "DEVPROF_SUMMARY";
 pub const MAX_SIZE: &str = "DEVPROF_MAX_SIZE";
 pub const KEEP_LAST: &str = "DEVPROF_KEEP_LAST";
+/// `RANGE`, `RANGE@DOMAIN` or `RANGE@*`, for [`Trigger::Nvtx`].
+pub const NVTX_CAPTURE: &str = "DEVPROF_NVTX_CAPTURE";
+pub const FLUSH_PERIOD: &str = "DEVPROF_FLUSH_PERIOD";
+/// NVIDIA's driver loads the library that this names.
+pub const CUDA_INJECTION: &str = "CUDA_INJECTION64_PATH";
+
+/// What begins and ends a capture range. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trigger {
+    CudaProfiler = 1,
+    Nvtx = 2,
+    Api = 3,
+}
+
+/// Only these ranges of a run are recorded.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CaptureRanges {
+    pub trigger: Trigger,
+    /// How many each process may begin.
+    pub most: u32,
+}
+
+/// How often a driver is asked for its records.
+pub fn flush_period() -> Duration {
+    variable(FLUSH_PERIOD, parse_period).unwrap_or(Duration::from_millis(100))
+}
+
+pub fn parse_period(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?)
+        .filter(|period| (Duration::from_millis(1)..=Duration::from_secs(3600)).contains(period))
+        .ok_or_else(|| format!("`{text}` is not between 1ms and 1h"))
+}
 
 /// How much of a run is kept.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -80,7 +80,14 @@ pub fn diff(diff: &Diff, style: Style) -> String {
     diff.warnings.iter().for_each(|warning| page.paragraph(PLAIN, "  ! ", warning));
     let [before, after, change, noise, runs] = COLUMNS;
     for (title, rows) in tables(diff) {
-        page.table([&title, before, after, change, noise, runs], &rows, |row| cells(row));
+        let names =
+            page.short_names(rows.iter().take(page.style.top).map(|row| (row.name.as_str(), String::new())));
+        let rows: Vec<_> = rows.iter().enumerate().collect();
+        page.table([&title, before, after, change, noise, runs], &rows, |(index, row)| {
+            let mut cells = cells(row);
+            cells[0].clone_from(&names[*index]);
+            cells
+        });
     }
     page.finish()
 }

@@ -5,6 +5,7 @@ mod devices;
 mod diff;
 mod page;
 mod report;
+mod symbols;
 mod table;
 mod tuning;
 

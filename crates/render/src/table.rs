@@ -56,6 +56,15 @@ impl Page {
         self.more(rows.len() - shown.len());
     }
 
+    /// Kernels' names, each with what follows it, as the first cells of a table.
+    pub(crate) fn short_names<'a>(&self, rows: impl Iterator<Item = (&'a str, String)>) -> Vec<String> {
+        let rows: Vec<_> = rows.collect();
+        match self.style.full_names {
+            true => rows.iter().map(|(name, suffix)| format!("{name}{suffix}")).collect(),
+            false => crate::symbols::shortened(&rows, self.style.width - INDENT.len()),
+        }
+    }
+
     pub(crate) fn more(&mut self, rows: usize) {
         if rows > 0 {
             self.note(&format!("and {} (--top 0 shows all)", counted(rows as u64, "more row", "more rows")));

@@ -4,10 +4,13 @@ mod assemble;
 mod clock;
 mod error;
 mod folder;
+mod links;
 mod model;
 mod store;
+pub mod vocabulary;
 
 pub use devprof_record::format::{Direction, Kind, Role, Route};
 pub use error::Error;
 pub use folder::{Folder, Part};
+pub use links::{Correlation, Links};
 pub use model::*;

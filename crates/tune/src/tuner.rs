@@ -9,7 +9,7 @@ use devprof_device::timer::Stopwatch;
 use devprof_device::{Memory, Result, measure};
 
 use crate::check::Role;
-use crate::rig::{Built, Method, OnHost, Program, Reference, Rig, caught};
+use crate::rig::{Bench, Built, Method, OnHost, Program, Reference, Request, Rig, caught};
 use crate::session::{self, Effort, Journal};
 use crate::{Argument, Array, Config, Guarded, Rejection, Space, Time, Tolerance, Tuned, Type, Verdict};
 
@@ -188,13 +188,8 @@ impl<'a, M: Memory + ?Sized> Tuner<'a, M> {
             Box::new(move |configs| configs.iter().map(&mut build_one).collect()),
             reference,
         )?;
-        Ok(session::run(
-            &mut rig,
-            &space.points(false)?,
-            journal.unwrap_or_default(),
-            effort,
-            &mut |_, _, _| {},
-        )?)
+        let (points, started) = (space.points(false)?, rig.call(&Request::Start));
+        Ok(session::run(&mut rig, started, &points, journal.unwrap_or_default(), effort, &mut |_, _, _| {})?)
     }
 }
 

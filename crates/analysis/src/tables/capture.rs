@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use devprof_text::{counted, duration};
-use devprof_trace::Measured;
+use devprof_trace::{Measured, Process};
 use serde::Serialize;
 
 use crate::intervals::shared;
@@ -71,6 +71,12 @@ pub(crate) struct Captures {
     earliest_ns: i64,
 }
 
+/// Each capture range has its own copy of a process.
+fn count_processes(all: &[Process]) -> u64 {
+    let known: BTreeSet<_> = all.iter().filter_map(|process| Some((&process.host, process.pid?))).collect();
+    (known.len() + all.iter().filter(|process| process.pid.is_none()).count()) as u64
+}
+
 impl Captures {
     pub(crate) fn of(view: &View) -> Self {
         let (trace, capture, spans) = (view.trace, &view.trace.capture, &view.trace.spans);
@@ -90,7 +96,7 @@ impl Captures {
                 discarded: capture.discarded,
                 untimed: capture.untimed,
                 unfinished: spans.unfinished.iter().filter(|open| **open).count() as u64,
-                processes: trace.processes.len() as u64,
+                processes: count_processes(&trace.processes),
                 duration_ns: last.map_or(0, |last| view.relative(last).max(0)),
                 kept_from_ns: capture.kept_from_ns.map(|ns| view.relative(ns)),
                 kept_to_ns: capture.kept_to_ns.map(|ns| view.relative(ns)),

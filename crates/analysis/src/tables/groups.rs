@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 
-use devprof_trace::{Details, Kind, Measured, NameId, Names, Role, Trace};
+use devprof_trace::{Details, Kind, Measured, NameId, Names, Role, Trace, vocabulary};
 use rustc_hash::FxHashMap;
 
 use super::{add_known, named, nesting};
@@ -13,6 +13,7 @@ use crate::view::View;
 pub(super) struct Key {
     pub(super) kind: Kind,
     pub(super) name: String,
+    /// For a range, its domain.
     pub(super) shape: Option<String>,
 }
 
@@ -35,6 +36,8 @@ pub(super) struct Group {
     pub(super) unfinished: u64,
     pub(super) waits: u64,
     pub(super) graph: bool,
+    /// The most registers and shared memory of any launch.
+    pub(super) resources: [Option<u64>; 2],
     /// The least certain way in which any was timed.
     pub(super) measured: Option<Measured>,
     /// Where the first was begun.
@@ -42,6 +45,10 @@ pub(super) struct Group {
 }
 
 impl Group {
+    fn add_resources(&mut self, resources: [Option<u64>; 2]) {
+        self.resources = [0, 1].map(|figure| self.resources[figure].max(resources[figure]));
+    }
+
     fn merge(&mut self, other: Self) {
         self.own.merge(other.own);
         self.launched.merge(other.launched);
@@ -56,6 +63,7 @@ impl Group {
         self.unfinished += other.unfinished;
         self.waits += other.waits;
         self.graph |= other.graph;
+        self.add_resources(other.resources);
         self.measured = self.measured.max(other.measured);
         self.source = self.source.take().or(other.source);
     }
@@ -74,6 +82,7 @@ pub(super) struct Collector<'a> {
     index: FxHashMap<(Kind, NameId, Option<NameId>), u32>,
     /// For each of the trace's details; empty unless shapes are told apart.
     shape_of: Vec<Option<NameId>>,
+    domain_of: Vec<Option<NameId>>,
     shapes: Names,
 }
 
@@ -82,7 +91,11 @@ impl<'a> Collector<'a> {
         let (trace, mut shapes) = (view.trace, Names::default());
         let details = if view.options.by_shape { &trace.details[..] } else { &[] };
         let shape_of = details.iter().map(|details| Some(shapes.intern(&shape(trace, details)?))).collect();
-        Self { view, trace, groups: Vec::new(), index: FxHashMap::default(), shape_of, shapes }
+        let domain = |details: &Details| {
+            Some(shapes.intern(&details.get::<String>(&trace.names, vocabulary::DOMAIN)?))
+        };
+        let domain_of = trace.details.iter().map(domain).collect();
+        Self { view, trace, groups: Vec::new(), index: FxHashMap::default(), shape_of, domain_of, shapes }
     }
 
     /// Counts a row with its own length, and returns its group.
@@ -90,8 +103,13 @@ impl<'a> Collector<'a> {
     pub(super) fn add(&mut self, row: usize) -> usize {
         let (spans, details) = (&self.trace.spans, self.trace.details_of(row));
         let kind = if spans.kind[row] == Kind::Wait { Kind::Call } else { spans.kind[row] };
-        let shape = self.shape_of.get(spans.details[row] as usize).copied().flatten();
-        let shape = shape.filter(|_| matches!(kind, Kind::Kernel | Kind::Op | Kind::Fallback));
+        let shape = match kind {
+            Kind::Kernel | Kind::Op | Kind::Fallback => {
+                self.shape_of.get(spans.details[row] as usize).copied().flatten()
+            }
+            Kind::Range | Kind::Instant => self.domain_of[spans.details[row] as usize],
+            _ => None,
+        };
         let index = *self.index.entry((kind, spans.name[row], shape)).or_insert_with(|| {
             let source =
                 details.file.zip(details.line).map(|(file, line)| (self.trace.names[file].into(), line));
@@ -151,10 +169,15 @@ pub(super) fn shape(trace: &Trace, details: &Details) -> Option<String> {
 impl Groups {
     pub(crate) fn of(view: &View) -> Self {
         let (spans, mut collector) = (&view.trace.spans, Collector::new(view));
+        let of = |details: &Details| {
+            [vocabulary::REGISTERS, vocabulary::SHARED_BYTES].map(|key| details.get(&view.trace.names, key))
+        };
+        let resources: Vec<_> = view.trace.details.iter().map(of).collect();
         for row in view.queues().flat_map(|(_, rows)| rows) {
             if spans.kind[row] == Kind::Kernel && !spans.unfinished[row] && view.counts(row) {
                 let index = collector.add(row);
                 let group = &mut collector.groups[index];
+                group.add_resources(resources[spans.details[row] as usize]);
                 group.measured = group.measured.max(Some(spans.measured[row]));
                 group.scheduling_ns = group.scheduling_ns.saturating_add(spans.scheduling[row].max(0));
                 group.scheduled += u64::from(spans.scheduling[row] >= 0);

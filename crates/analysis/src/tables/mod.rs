@@ -30,7 +30,7 @@ pub(crate) use latency::Latencies;
 pub use latency::{LaunchLatency, Sampled};
 pub use memory::MemoryRow;
 pub(crate) use memory::memory;
-pub use named::{CallRow, FallbackRow, InstantRow, KernelRow, ScopeRow};
+pub use named::{CallRow, FallbackRow, InstantRow, KernelRow, OverheadRow, ScopeRow};
 pub use ranks::RankRow;
 pub(crate) use ranks::{Member, align};
 pub use rates::RateRow;

@@ -27,13 +27,26 @@ pub struct KernelRow {
     /// From being queued to starting.
     pub mean_scheduling_ns: Option<i64>,
     pub measured: &'static str,
+    /// For each thread, and for each block: the most of any launch.
+    pub registers: Option<u64>,
+    pub shared_bytes: Option<u64>,
     pub graph: bool,
+}
+
+/// Time that the driver or its tracing took.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct OverheadRow {
+    pub name: String,
+    pub count: u64,
+    pub total_ns: i64,
 }
 
 /// An op or a range.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ScopeRow {
     pub name: String,
+    /// NVTX's, unless it is the default one.
+    pub domain: Option<String>,
     pub shape: Option<String>,
     pub count: u64,
     pub host_ns: i64,
@@ -83,6 +96,7 @@ pub struct CallRow {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct InstantRow {
     pub name: String,
+    pub domain: Option<String>,
     pub count: u64,
 }
 
@@ -93,6 +107,7 @@ pub(crate) struct Tables {
     pub(crate) ranges: Vec<ScopeRow>,
     pub(crate) fallbacks: Vec<FallbackRow>,
     pub(crate) calls: Vec<CallRow>,
+    pub(crate) overheads: Vec<OverheadRow>,
     pub(crate) instants: Vec<InstantRow>,
 }
 
@@ -147,13 +162,17 @@ impl Groups {
                     spread,
                     mean_scheduling_ns,
                     measured: group.measured.unwrap_or(Measured::Device).name(),
+                    registers: group.resources[0],
+                    shared_bytes: group.resources[1],
                     graph,
                 }),
                 Kind::Op | Kind::Range => {
                     let (file, line) = group.source.unzip();
                     let table = if kind == Kind::Op { &mut tables.ops } else { &mut tables.ranges };
+                    let (shape, domain) = if kind == Kind::Op { (shape, None) } else { (None, shape) };
                     table.push(ScopeRow {
                         name,
+                        domain,
                         shape,
                         count,
                         host_ns: total_ns,
@@ -190,7 +209,8 @@ impl Groups {
                     waits: group.waits,
                     unfinished,
                 }),
-                _ => tables.instants.push(InstantRow { name, count }),
+                Kind::Overhead => tables.overheads.push(OverheadRow { name, count, total_ns }),
+                _ => tables.instants.push(InstantRow { name, domain: shape, count }),
             }
         }
         tables

@@ -80,8 +80,8 @@ impl Thread<'_, '_> {
         let is_timed = is_scope || matches!(kind, Kind::Call | Kind::Wait);
         // A coarse clock may put a short last call at the very end of the span that made it.
         self.advance(stretch.start, stretch.is_empty() && !is_scope);
-        let group =
-            (view.counts(row) && (is_timed || kind == Kind::Instant)).then(|| self.collector.add(row));
+        let group = (view.counts(row) && (is_timed || matches!(kind, Kind::Instant | Kind::Overhead)))
+            .then(|| self.collector.add(row));
         if is_timed {
             self.stack.push((stretch.end, group, is_scope));
         }

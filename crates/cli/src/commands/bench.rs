@@ -16,6 +16,7 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(crate) fn run(self) -> Result<ExitCode> {
-        self.trying.print(&self.trying.run(&self.trying.read(&self.file, true)?, None)?)
+        let (all, outcome) = self.trying.run(&self.trying.read(&self.file, true)?, None)?;
+        self.trying.print(&all).and_then(|status| outcome.map(|()| status))
     }
 }

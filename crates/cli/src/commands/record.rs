@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use devprof_record::folder::{Claim, Refusal};
 use devprof_record::session::Session;
-use devprof_record::settings::{self, KeepLast, Limits, parse_cap};
+use devprof_record::settings::{self, KeepLast, Limits, parse_cap, parse_period};
 use devprof_text::parse_duration;
 
 use crate::output::{self, quoted};
-use crate::recording::{self, Api, Watcher};
+use crate::recording::{self, Api, Capture, Watcher};
 
 const LOGGED: [&str; 4] = ["ops", "copies", "fallbacks", "all"];
 
@@ -34,6 +34,11 @@ pub(crate) struct Arguments {
     /// Stop recording after this long; the program goes on
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
+    #[command(flatten)]
+    capture: Capture,
+    /// How often CUDA's records are collected, which is about what a kill loses [default: 100ms]
+    #[arg(long, value_name = "TIME", value_parser = parse_period)]
+    flush_period: Option<Duration>,
     /// Keep only the end of the run, such as 30s or 100MB
     #[arg(long, value_name = "TIME|SIZE")]
     keep_last: Option<KeepLast>,
@@ -67,15 +72,23 @@ impl Arguments {
         let executable = recording::find(&self.program[0])?;
         let mut command = Command::new(&self.program[0]);
         command.args(&self.program[1..]);
-        let apis = recording::inject(&mut command, &self.api)?;
+        let hooked = recording::inject(&mut command, &self.api)?;
+        let ranges = self.capture.prepare(&mut command, &hooked)?;
         for (name, kinds) in [(settings::LOG, &self.log), (settings::LOG_START, &self.log_start)] {
             command.envs((!kinds.is_empty()).then(|| (name, kinds.join(","))));
         }
         command.envs(self.sync.then_some((settings::SYNC, "1")));
+        command
+            .envs((self.sync && hooked.apis.contains(&Api::Cuda)).then_some(("CUDA_LAUNCH_BLOCKING", "1")));
+        command.envs(
+            self.flush_period.map(|period| (settings::FLUSH_PERIOD, format!("{}us", period.as_micros()))),
+        );
 
         let line = self.program.iter().map(quoted).collect::<Vec<_>>().join(" ");
         let (session, limits) = self.claim(&line)?;
         command.env(settings::SESSION, session.folder());
+        ranges.into_iter().for_each(|ranges| session.set_capture_ranges(ranges));
+        hooked.taken.iter().for_each(|why| output::say(why));
         let mut watcher = Watcher::new(&session, limits, &executable, self.quiet);
         let ending = recording::supervise(command, &mut watcher, self.wait_all)
             .inspect_err(|_| recording::abandon(&session))
@@ -84,7 +97,7 @@ impl Arguments {
             })?;
         session.set_ending(Some(ending));
 
-        let unseen = watcher.unseen(apis, line);
+        let unseen = watcher.unseen(hooked, &self.api, line);
         // The program's own status matters more than a failure of ours after it.
         if let Err(error) = recording::conclude(session, &unseen, self.quiet) {
             output::say(&format!("error: {error:#}"));

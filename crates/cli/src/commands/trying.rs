@@ -19,7 +19,7 @@ pub(crate) struct Trying {
     device: Option<String>,
     /// Changes a constant or a parameter; may be repeated. Several values, as in N=256,512, sweep a constant
     #[arg(long, visible_alias = "sweep", value_name = "NAME=VALUE")]
-    set: Vec<String>,
+    pub(super) set: Vec<String>,
     /// Print one JSON object, with every candidate
     #[arg(long)]
     json: bool,
@@ -86,8 +86,9 @@ impl Trying {
         Ok(spec)
     }
 
-    /// With no search, only the first valid configuration is tried.
-    pub(super) fn run(&self, spec: &Spec, search: Option<Search>) -> Result<Vec<Results>> {
+    /// With no search, only the first valid configuration is tried. If a later size of a sweep fails, the results of
+    /// those before it come with that error.
+    pub(super) fn run(&self, spec: &Spec, search: Option<Search>) -> Result<(Vec<Results>, Result<()>)> {
         let (is_bench, Search { budget, seed, is_fresh }) = (search.is_none(), search.unwrap_or_default());
         let Self { timeout, cold, rtol, atol, xla, final_time: patience, .. } = *self;
         let settings = Settings {
@@ -115,7 +116,8 @@ impl Trying {
             command.arg(WORKER);
             command
         };
-        let run = |(size, spec): (_, Spec)| {
+        let mut all = Vec::new();
+        for (size, spec) in spec.sizes().map_err(Error::msg)? {
             let mut progress = Progress::new("tried");
             let mut show = |done, all, best: Option<f64>| {
                 progress.show(
@@ -124,9 +126,16 @@ impl Trying {
                     &best.map_or(String::new(), |ns| format!(", best about {}", duration(ns))),
                 )
             };
-            Ok(Results { size, ..spec.run(&device, &settings, &worker, &mut show).map_err(Error::msg)? })
-        };
-        spec.sizes().map_err(Error::msg)?.into_iter().map(run).collect()
+            let named = |why| {
+                if size.iter().next().is_none() { anyhow!("{why}") } else { anyhow!("with {size}: {why}") }
+            };
+            match spec.run(&device, &settings, &worker, &mut show).map_err(named) {
+                Ok(results) => all.push(Results { size, ..results }),
+                Err(why) if all.is_empty() => return Err(why),
+                Err(why) => return Ok((all, Err(why))),
+            }
+        }
+        Ok((all, Ok(())))
     }
 
     pub(super) fn print(&self, all: &[Results]) -> Result<ExitCode> {

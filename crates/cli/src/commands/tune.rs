@@ -49,15 +49,17 @@ impl Arguments {
             NewFile::begin(path, self.force)?;
         }
         let budget = self.budget.map(|budget| budget as usize);
-        let all = match (&self.replay, &spec) {
+        let (all, outcome) = match (&self.replay, &spec) {
             (None, Some(spec)) => {
                 self.trying.run(spec, Some(Search { budget, seed: self.seed, is_fresh: self.fresh }))?
             }
-            (file, spec) => file
-                .iter()
-                .map(|file| replay(file, spec.as_ref(), budget, self.seed))
-                .collect::<Result<_, _>>()
-                .map_err(Error::msg)?,
+            (file, spec) => (
+                file.iter()
+                    .map(|file| replay(file, spec.as_ref(), &self.trying.set, budget, self.seed))
+                    .collect::<Result<_, _>>()
+                    .map_err(Error::msg)?,
+                Ok(()),
+            ),
         };
         let status = self.trying.print(&all)?;
         if let Some(path) = &self.output {
@@ -67,6 +69,6 @@ impl Arguments {
             };
             Compressed::as_named(path, file).and_then(write).map_err(destination::failure(path))?;
         }
-        Ok(status)
+        outcome.map(|()| status)
     }
 }

@@ -1,10 +1,12 @@
 //! Switching each device API's hooks on.
 
 use std::env;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
+use devprof_record::settings;
 
 use super::library;
 
@@ -12,12 +14,10 @@ use super::library;
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub(crate) enum Api {
     Opencl,
+    Cuda,
+    Nvtx,
     /// Only what the program marks itself
     None,
-    #[value(hide = true)]
-    Cuda,
-    #[value(hide = true)]
-    Nvtx,
     #[value(hide = true)]
     Vulkan,
     #[value(hide = true)]
@@ -28,21 +28,64 @@ pub(crate) enum Api {
     Torch,
 }
 
-/// Prepares `command` for the APIs asked for, or for all if none was. Returns those that are on.
-pub(crate) fn inject(command: &mut Command, wanted: &[Api]) -> Result<Vec<Api>> {
-    let available = if library::BYTES.is_empty() { &[][..] } else { &[Api::Opencl] };
-    if let Some(api) = wanted.iter().find(|api| **api != Api::None && !available.contains(api)) {
-        bail!("this devprof cannot record {}; leave it out of --api", format!("{api:?}").to_lowercase());
+/// The APIs whose hooks are on.
+pub(crate) struct Hooked {
+    pub(crate) apis: Vec<Api>,
+    /// For each that another tool has taken, what to do.
+    pub(crate) taken: Vec<String>,
+}
+
+impl Api {
+    pub(crate) fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
     }
-    let apis: Vec<_> =
-        available.iter().copied().filter(|api| wanted.is_empty() || wanted.contains(api)).collect();
-    if apis.contains(&Api::Opencl) {
+
+    pub(crate) fn is_available(self) -> bool {
+        match self {
+            Self::None => true,
+            _ if library::BYTES.is_empty() => false,
+            Self::Opencl => true,
+            Self::Nvtx => cfg!(target_pointer_width = "64"),
+            Self::Cuda => cfg!(all(target_os = "linux", target_pointer_width = "64")),
+            _ => false,
+        }
+    }
+}
+
+/// Prepares `command` for the APIs asked for, or for all if none was.
+pub(crate) fn inject(command: &mut Command, wanted: &[Api]) -> Result<Hooked> {
+    if let Some(api) = wanted.iter().find(|api| !api.is_available()) {
+        bail!("this devprof cannot record {}; leave it out of --api", api.name());
+    }
+    let is_on = |api: Api| api.is_available() && (wanted.is_empty() || wanted.contains(&api));
+    let mut hooked = Hooked { apis: Vec::new(), taken: Vec::new() };
+    if ![Api::Opencl, Api::Cuda, Api::Nvtx].into_iter().any(is_on) {
+        return Ok(hooked);
+    }
+    let ours = library::unpack()?;
+    if is_on(Api::Opencl) {
         const LAYERS: &str = "OPENCL_LAYERS";
         let others = env::var_os(LAYERS).unwrap_or_default();
         // The first layer is nearest the driver. An outer `devprof record`'s would count each call again.
         let others =
             env::split_paths(&others).filter(|path| !path.as_os_str().is_empty() && !library::is_ours(path));
-        command.env(LAYERS, env::join_paths([library::unpack()?].into_iter().chain(others))?);
+        command.env(LAYERS, env::join_paths([ours.clone()].into_iter().chain(others))?);
+        hooked.apis.push(Api::Opencl);
     }
-    Ok(apis)
+    for (api, name, variable) in
+        [(Api::Cuda, "CUDA", settings::CUDA_INJECTION), (Api::Nvtx, "NVTX", "NVTX_INJECTION64_PATH")]
+    {
+        match env::var_os(variable).filter(|path| !path.is_empty() && !library::is_ours(Path::new(path))) {
+            _ if !is_on(api) => {}
+            Some(other) => hooked.taken.push(format!(
+                "{name} is not recorded: another profiler has set {variable} to {}; run without it, or unset that",
+                other.display()
+            )),
+            None => {
+                command.env(variable, &ours);
+                hooked.apis.push(api);
+            }
+        }
+    }
+    Ok(hooked)
 }

@@ -8,7 +8,7 @@ use devprof_analysis::{Options, Summary};
 use devprof_record::folder::{MANIFEST, PARTS, RAW};
 use devprof_record::launcher::Launcher;
 use devprof_record::session::Session;
-use devprof_trace::Part;
+use devprof_trace::{Kind, Part};
 
 use super::unseen::Unseen;
 use crate::output::{self, quoted};
@@ -29,10 +29,18 @@ pub(crate) fn conclude(session: Session, unseen: &Unseen, quiet: bool) -> Result
     drop(session);
     let mut trace = part.load()?;
     trace.capture.world_size = Launcher::from_environment().world_size;
+    trace.capture.gaps.extend(unseen.hooked.taken.iter().cloned());
     if trace.tracks.iter().all(|track| track.device.is_none()) {
         let capture = &trace.capture;
         let events = trace.spans.len() + trace.memory.len() + trace.counters.len();
-        let warnings = unseen.warnings(events > 0 || capture.dropped > 0 || capture.discarded > 0);
+        let is_cudas = |name: &str| {
+            name.starts_with("cuda")
+                || name.strip_prefix("cu").is_some_and(|rest| rest.starts_with(char::is_uppercase))
+        };
+        let met_cuda = capture.gaps.iter().any(|gap| gap.contains("CUDA") || gap.contains("CUPTI"))
+            || (0..trace.spans.len())
+                .any(|row| trace.spans.kind[row] == Kind::Call && is_cudas(trace.name_of(row)));
+        let warnings = unseen.warnings(events > 0 || capture.dropped > 0 || capture.discarded > 0, met_cuda);
         trace.capture.warnings.extend(warnings);
     }
     let options = Options { brief: true, ..Options::default() };

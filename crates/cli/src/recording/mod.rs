@@ -1,6 +1,7 @@
 //! What `devprof record` does around the program: before it, while it runs, and after it.
 
 mod apis;
+mod capture;
 mod conclude;
 mod library;
 mod program;
@@ -18,7 +19,8 @@ mod system;
 #[cfg(unix)]
 mod witness;
 
-pub(crate) use apis::{Api, inject};
+pub(crate) use apis::{Api, Hooked, inject};
+pub(crate) use capture::Capture;
 pub(crate) use conclude::{abandon, conclude, shown};
 pub(crate) use program::{default_output, find};
 pub(crate) use system::{exit_as, supervise};

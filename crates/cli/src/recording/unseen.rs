@@ -7,7 +7,7 @@ use std::path::Path;
 use elf::ElfStream;
 use elf::endian::AnyEndian;
 
-use super::Api;
+use super::{Api, Hooked};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Runtime {
@@ -57,7 +57,8 @@ impl Runtimes {
 /// What to tell a user whose trace lacks device work.
 pub(crate) struct Unseen {
     pub(super) runtimes: Runtimes,
-    pub(super) apis: Vec<Api>,
+    pub(super) hooked: Hooked,
+    pub(super) asked_for_cuda: bool,
     pub(super) command: String,
     /// The program was recording, though perhaps not in the window.
     pub(super) had_streams: bool,
@@ -65,19 +66,25 @@ pub(crate) struct Unseen {
 }
 
 impl Unseen {
-    pub(super) fn warnings(&self, has_events: bool) -> Vec<String> {
+    /// `met_cuda` says that the trace has a call of CUDA's, or tells why not.
+    pub(super) fn warnings(&self, has_events: bool, met_cuda: bool) -> Vec<String> {
         let (uses, mut warnings) = (|runtime| self.runtimes.0.contains(&runtime), Vec::new());
-        let hooks_opencl = self.apis.contains(&Api::Opencl);
+        let hooks = |api| self.hooked.apis.contains(&api);
         if !has_events {
-            let opencl =
-                if hooks_opencl { "OpenCL calls (through the ICD loader's OPENCL_LAYERS) and " } else { "" };
+            let sources = [
+                (Api::Opencl, "OpenCL calls (through the ICD loader's OPENCL_LAYERS), "),
+                (Api::Cuda, "CUDA calls, "),
+                (Api::Nvtx, "NVTX ranges, "),
+            ];
+            let hooked: String = sources.iter().filter(|row| hooks(row.0)).map(|row| row.1).collect();
+            let and = if hooked.is_empty() { "" } else { "and " };
             warnings.push(format!(
-                "nothing was captured: devprof looked for {opencl}events from the devprof crate, in the program and \
+                "nothing was captured: devprof looked for {hooked}{and}events from the devprof crate, in the program and \
                  its children"
             ));
             if self.has_window {
                 warnings.push("only the window of --delay and --duration was recorded; check that the program was at work in it".into());
-            } else if hooks_opencl && uses(Runtime::OpenCl) && !self.had_streams {
+            } else if hooks(Api::Opencl) && uses(Runtime::OpenCl) && !self.had_streams {
                 warnings.push(
                     "the program loads OpenCL: either it made no call, it cleared its environment, or its loader takes no \
                      layers (that needs ocl-icd 2.3, or Khronos's loader from 2021 on)"
@@ -96,10 +103,17 @@ impl Unseen {
         } else if !has_events && Path::new("/dev/kfd").exists() {
             warnings.push(format!("if the program uses ROCm, record it with {rocprof}"));
         }
-        for (_, name) in
-            [(Runtime::Cuda, "CUDA"), (Runtime::Vulkan, "Vulkan")].iter().filter(|row| uses(row.0))
-        {
-            warnings.push(format!("the program loads {name}, which this devprof does not record"));
+        if (uses(Runtime::Cuda) || self.asked_for_cuda) && !met_cuda {
+            warnings.push(match hooks(Api::Cuda) {
+                false => "the program loads CUDA, which was not hooked".into(),
+                true if !devprof_device::cuda::has_driver() => "CUDA was not recorded, as no NVIDIA driver (libcuda.so.1) was found; install \
+                    one, or start the container with `--gpus all`, and then run `devprof devices --check`".into(),
+                true => "no CUDA call was seen: the program made none while it was recorded, or cleared its environment; \
+                    `devprof devices --check` tests recording".into(),
+            });
+        }
+        if uses(Runtime::Vulkan) {
+            warnings.push("the program loads Vulkan, which this devprof does not record".into());
         }
         warnings
     }

@@ -8,7 +8,7 @@ use devprof_record::session::Session;
 use devprof_record::settings::Limits;
 
 use super::unseen::{Runtimes, Unseen};
-use super::{Api, shown};
+use super::{Api, Hooked, shown};
 use crate::output::{self, quoted};
 
 pub(crate) struct Watcher<'a> {
@@ -76,11 +76,12 @@ impl<'a> Watcher<'a> {
         left.filter(|left| !left.is_zero()).map_or(usual, |left| left.min(usual))
     }
 
-    pub(crate) fn unseen(self, apis: Vec<Api>, command: String) -> Unseen {
+    pub(crate) fn unseen(self, hooked: Hooked, asked: &[Api], command: String) -> Unseen {
         let has_window = !self.limits.delay.is_zero() || self.limits.duration.is_some();
         Unseen {
             runtimes: self.runtimes,
-            apis,
+            hooked,
+            asked_for_cuda: asked.contains(&Api::Cuda),
             command,
             had_streams: !self.session.streams().is_empty(),
             has_window,

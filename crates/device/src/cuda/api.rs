@@ -13,6 +13,7 @@ pub(super) type Raw = *mut c_void;
 /// As NVIDIA documents it for events.
 pub(super) const RESOLUTION: Duration = Duration::from_nanos(500);
 const NOT_READY: i32 = 600;
+const LIBRARIES: [&str; 2] = ["libcuda.so.1", "nvcuda.dll"];
 
 functions!(Cu {
     cuInit(u32) -> i32;
@@ -51,11 +52,15 @@ functions!(Cu {
     cuEventDestroy_v2(Raw) -> i32;
 });
 
+/// It does not start the driver.
+pub fn has_driver() -> bool {
+    library::open(LIBRARIES).is_some()
+}
+
 pub(super) fn cu() -> Result<&'static Cu> {
     static CU: LazyLock<Result<Cu, String>> = LazyLock::new(|| {
         let cu = Cu::load(
-            library::open(["libcuda.so.1", "nvcuda.dll"])
-                .ok_or("libcuda was not found; it comes with NVIDIA's driver")?,
+            library::open(LIBRARIES).ok_or("libcuda was not found; it comes with NVIDIA's driver")?,
         )?;
         // SAFETY: it takes only flags.
         cu.check("cuInit", unsafe { (cu.cuInit)(0) })

@@ -7,4 +7,5 @@ pub(crate) mod device;
 pub mod nvrtc;
 pub(crate) mod timer;
 
+pub use api::has_driver;
 pub use timer::CudaStream;

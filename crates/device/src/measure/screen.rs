@@ -31,9 +31,10 @@ pub fn screen<E>(
             if is_anchor { &mut all.anchor } else { &mut all.samples }.push(each);
         }
         let rounds = all.samples.len();
-        let is_hopeless = hopeless.is_some_and(|limit| {
-            all.samples.iter().fold(first_ns, |a, b| a.min(*b)) > limit * Estimate::of(&all.anchor).median
-        });
+        let is_hopeless = (rounds > 1 || all.samples[0] > 1e6)
+            && hopeless.is_some_and(|limit| {
+                all.samples.iter().fold(first_ns, |a, b| a.min(*b)) > limit * Estimate::of(&all.anchor).median
+            });
         let is_sure = rounds >= 8 && spent.exceeds(LEAST) && Estimate::of(&all.samples).is_within(0.02);
         if is_sure
             || rounds >= 64

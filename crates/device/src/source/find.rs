@@ -30,6 +30,14 @@ pub struct Info {
     pub timer_resolution_ns: f64,
 }
 
+impl Info {
+    /// Whether this is a part of its name, or its id without the number.
+    pub fn answers_to(&self, wanted: &str) -> bool {
+        let wanted = wanted.to_lowercase();
+        self.name.to_lowercase().contains(&wanted) || self.id.split(':').next() == Some(&wanted)
+    }
+}
+
 impl Api {
     pub const ALL: [Self; 4] = [Self::C, Self::Opencl, Self::Wgsl, Self::Cuda];
 
@@ -57,11 +65,10 @@ pub fn choose(api: Api, wanted: Option<&str>) -> Result<(usize, Info)> {
         Some(wanted) => match wanted.parse::<usize>() {
             Ok(index) if index < all.len() => Some(index),
             Ok(..100) => None,
-            _ => all.iter().position(|info| info.id == wanted).or_else(|| {
-                all.iter().position(|info| {
-                    info.name.to_lowercase().contains(&wanted) || info.id.split(':').next() == Some(&wanted)
-                })
-            }),
+            _ => all
+                .iter()
+                .position(|info| info.id == wanted)
+                .or_else(|| all.iter().position(|info| info.answers_to(&wanted))),
         },
     };
     let Some(index) = index else {

@@ -47,7 +47,13 @@ impl Code {
         hash.update(format!("{:?}", (&self.entry, &self.options)).as_bytes());
         let words: Vec<_> = self.options.iter().flat_map(|option| option.split_whitespace()).collect();
         // Any word of the options may be a folder to search, or a file to compile or link.
-        let named: Vec<_> = words.iter().map(|word| PathBuf::from(word.trim_start_matches("-I"))).collect();
+        let mut named: Vec<_> =
+            words.iter().map(|word| PathBuf::from(word.trim_start_matches("-I"))).collect();
+        for paths in
+            ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"].into_iter().filter_map(std::env::var_os)
+        {
+            named.extend(std::env::split_paths(&paths));
+        }
         let mut waiting = vec![(self.path.clone(), self.text.clone().into_bytes())];
         waiting.extend(
             named

@@ -25,6 +25,8 @@ fn main() {
         "names" => words[1..].iter().for_each(|name| drop(span!(name))),
         #[cfg(unix)]
         "fork" => fork(),
+        #[cfg(unix)]
+        "capture" => capture(),
         other => panic!("no workload is called {other}"),
     }
 }
@@ -190,4 +192,29 @@ fn fork() {
     repeat("parent", 5000);
     // SAFETY: it only waits for the children.
     while unsafe { libc::wait(std::ptr::null_mut()) } > 0 {}
+}
+
+/// Makes a CUDA copy before, in and after a capture range, if there is a driver. The copies fail, and are traced.
+#[cfg(unix)]
+fn capture() {
+    type Copy = unsafe extern "C" fn(u64, usize, usize) -> i32;
+    // SAFETY: the functions have these types in cuda.h.
+    let copy: Option<Copy> = unsafe {
+        let driver = libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_NOW);
+        let init: Option<unsafe extern "C" fn(u32)> =
+            std::mem::transmute(libc::dlsym(driver, c"cuInit".as_ptr()));
+        init.inspect(|init| init(0));
+        std::mem::transmute(libc::dlsym(driver, c"cuMemcpyHtoD_v2".as_ptr()))
+    };
+    let work = |name: &str, bytes| {
+        let _span = span!(name);
+        // SAFETY: with no context the driver touches neither address.
+        copy.map(|copy| unsafe { copy(0, 0, bytes) })
+    };
+    work("before", 1);
+    let capture = devprof::capture();
+    devprof::capture().stop();
+    work("inside", 20);
+    capture.stop();
+    work("after", 300);
 }

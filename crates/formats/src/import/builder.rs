@@ -1,7 +1,9 @@
 //! The trace that an importer fills.
 
 use devprof_text::counted;
-use devprof_trace::{Details, DetailsId, Device, Measured, NameId, Process, Span, Trace, Track};
+use devprof_trace::{
+    Correlation, Details, DetailsId, Device, Links, Measured, NameId, Process, Span, Trace, Track,
+};
 use rustc_hash::FxHashMap;
 
 use super::json::Salvage;
@@ -9,16 +11,12 @@ use super::json::Salvage;
 /// In place of a process, for a device or a track whose file does not say whose it is.
 pub(super) const UNKNOWN_PROCESS: u32 = u32::MAX;
 
-/// Ties a call to the work that it launched: a process, or 0 where work does not name its own, and a number.
-pub(super) type Correlation = (u32, u64);
-
 #[derive(Default)]
 pub(super) struct Builder {
     pub(super) trace: Trace,
     /// Added to every time at the end.
     pub(super) base_ns: i64,
-    pub(super) calls: Vec<(Correlation, u32)>,
-    pub(super) work: Vec<(Correlation, u32)>,
+    pub(super) links: Links,
     pub(super) host: Option<String>,
     pub(super) rank: Option<u32>,
     processes: FxHashMap<i64, u32>,
@@ -89,7 +87,7 @@ impl Builder {
         let is_on_device = self.trace.tracks[span.track as usize].device.is_some();
         let measured = if is_on_device { Measured::Device } else { Measured::Host };
         let row = self.trace.spans.push(Span { measured, ..span });
-        let list = if is_on_device { &mut self.work } else { &mut self.calls };
+        let list = if is_on_device { &mut self.links.work } else { &mut self.links.calls };
         list.extend(correlation.map(|correlation| (correlation, row)));
     }
 

@@ -3,124 +3,19 @@
 use std::cmp::Reverse;
 
 use devprof_text::counted;
-use devprof_trace::{Details, Direction, Kind, NO_SPAN, Trace};
-use rustc_hash::FxHashMap;
+use devprof_trace::{Kind, Trace};
 
 use super::builder::{Builder, UNKNOWN_PROCESS};
-use super::vocabulary;
 
 const HOUR_NS: i64 = 3_600_000_000_000;
 
 pub(super) fn finish(mut builder: Builder) -> Trace {
-    let has_work = link(&mut builder);
-    count_missing_kernels(&mut builder, &has_work);
-    mark_blocking_copies(&mut builder);
+    builder.links.join(&mut builder.trace, |_| true);
     settle_processes(&mut builder);
     mark_fallbacks(&mut builder.trace);
     drop_strays(&mut builder.trace);
     settle_times(&mut builder);
     builder.trace
-}
-
-/// Returns for each of `builder.calls` whether any work has its correlation.
-fn link(builder: &mut Builder) -> Vec<bool> {
-    let Builder { calls, work, trace, .. } = builder;
-    let spans = &mut trace.spans;
-    calls.sort_by_key(|&(correlation, _)| correlation);
-    work.sort_by_key(|&(correlation, _)| correlation);
-    let (mut has_work, mut first, mut is_ambiguous) = (vec![false; calls.len()], 0, false);
-    for same in work.chunk_by(|a, b| a.0 == b.0) {
-        first += calls[first..].iter().take_while(|call| call.0 < same[0].0).count();
-        let len = calls[first..].iter().take_while(|call| call.0 == same[0].0).count();
-        // Several calls share one where a runtime call wraps the driver's, or files have been joined.
-        let candidates = &mut calls[first..first + len];
-        candidates.sort_by_key(|&(_, call)| spans.start[call as usize]);
-        has_work[first..first + len].fill(true);
-        let process = |call: u32| trace.tracks[spans.track[call as usize] as usize].process;
-        if candidates.iter().any(|&(_, call)| process(call) != process(candidates[0].1)) {
-            // Each process counts from the same number. Writers put work next to its launch, and joining files keeps that.
-            is_ambiguous = true;
-            candidates.sort_by_key(|&(_, call)| call);
-            for &(_, row) in same {
-                let after = candidates.partition_point(|&(_, call)| call < row);
-                let near = candidates[after.saturating_sub(1)..].iter().take(2).map(|&(_, call)| call);
-                spans.launch[row as usize] = near.min_by_key(|call| call.abs_diff(row)).unwrap_or(NO_SPAN);
-            }
-            continue;
-        }
-        for &(_, row) in same.iter().filter(|_| len > 0) {
-            let earlier = candidates
-                .partition_point(|&(_, call)| spans.start[call as usize] <= spans.start[row as usize]);
-            spans.launch[row as usize] = candidates[earlier.max(1) - 1].1;
-        }
-    }
-    if is_ambiguous {
-        let warning = "several processes use the same correlation ids, as in a file that was joined from several ranks', \
-                       so devices and launches may be mixed up; give each rank's own file";
-        trace.capture.warnings.push(warning.into());
-    }
-    has_work
-}
-
-fn count_missing_kernels(builder: &mut Builder, has_work: &[bool]) {
-    let (trace, spans) = (&builder.trace, &builder.trace.spans);
-    let flags = |test: fn(&str) -> bool| trace.names.iter().map(test).collect::<Vec<_>>();
-    let (launches, captures) = (
-        flags(vocabulary::launches_kernel),
-        flags(|name| name.contains("BeginCapture") || name.contains("EndCapture")),
-    );
-    let rows = || builder.calls.iter().map(|&(_, row)| row as usize);
-    // While a graph is being captured, a launch only adds to it. Any thread of the process may take part.
-    let process = |row| trace.track_of(row).process;
-    let mut edges: Vec<_> = rows()
-        .filter(|&row| captures[spans.name[row].index()])
-        .map(|row| (process(row), spans.start[row], row))
-        .collect();
-    edges.sort_unstable();
-    let is_captured = |row: usize| {
-        let last = edges
-            [..edges.partition_point(|edge| (edge.0, edge.1) <= (process(row), spans.start[row]))]
-            .last();
-        last.is_some_and(|edge| edge.0 == process(row) && trace.name_of(edge.2).contains("Begin"))
-    };
-    let lacking = rows()
-        .zip(has_work)
-        .enumerate()
-        .filter(|&(_, (row, has_work))| !has_work && launches[spans.name[row].index()] && !is_captured(row));
-    let mut lacking: Vec<_> = lacking.map(|(at, _)| builder.calls[at].0).collect();
-    lacking.dedup();
-    if !lacking.is_empty() {
-        let why = match builder.work.is_empty() {
-            true => {
-                "the profiler did not capture the device, which is not the same as an idle one; check that it traced GPU activity, and could load CUPTI or its like"
-            }
-            false => "they ran after the profiler stopped, or it lost them",
-        };
-        builder.trace.capture.untimed += lacking.len() as u64;
-        builder.gap(format!(
-            "{} no kernel: {why}",
-            counted(lacking.len() as u64, "launch has", "launches have")
-        ));
-    }
-}
-
-fn mark_blocking_copies(builder: &mut Builder) {
-    let mut marked = FxHashMap::default();
-    for row in 0..builder.trace.spans.len() {
-        let spans = &builder.trace.spans;
-        let Some(launch) = spans.launch_of(row).filter(|_| spans.kind[row] == Kind::Copy) else { continue };
-        builder.trace.spans.details[row] =
-            *marked.entry((spans.details[row], spans.name[launch])).or_insert_with(|| {
-                let (details, call) = (builder.trace.details_of(row), builder.trace.name_of(launch));
-                // CUDA returns from a copy into pageable memory only once it is done, whatever the call's name.
-                let is_staged =
-                    details.pageable == Some(true) && details.direction == Some(Direction::DeviceToHost);
-                let blocking = details
-                    .blocking
-                    .or(Some(vocabulary::blocks(call) || is_staged && !call.contains("Graph")));
-                builder.details(Details { blocking, ..details.clone() })
-            });
-    }
 }
 
 /// A device belongs to the process that launches on it, and anything else to the busiest process.

@@ -8,9 +8,9 @@ mod link;
 mod nsys;
 mod rocprof;
 mod stream;
-mod vocabulary;
 mod xplane;
 
+use devprof_trace::vocabulary;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use devprof_trace::{Details, Direction, Kind, MemoryEvent, Role, Span, Tensor};
+use devprof_trace::{Details, Direction, Kind, MemoryEvent, Span};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 use rustc_hash::FxHashMap;
@@ -131,14 +131,7 @@ impl Export {
                 |builder, row| {
                     let (kind, name) = *known.entry(row.number(4)).or_insert_with(|| {
                         let name = self.string(row.number(4)).unwrap_or("(name lost)");
-                        // CUPTI adds the version of CUDA that brought the call, as in `_v7000`.
-                        let is_version = |digits: &str| {
-                            digits.len() >= 4 && digits.bytes().all(|byte| byte.is_ascii_digit())
-                        };
-                        let name = name
-                            .rsplit_once("_v")
-                            .filter(|(_, digits)| is_version(digits))
-                            .map_or(name, |(name, _)| name);
+                        let name = vocabulary::unversioned(name);
                         (vocabulary::kind_of_call(name), builder.name(name))
                     });
                     let ((process, track), start) = (thread(builder, row.number(2)?), row.number(0)?);
@@ -185,7 +178,8 @@ impl Export {
         let mut names = FxHashMap::default();
         table(
             "KERNEL",
-            "demangledName shortName gridX gridY gridZ blockX blockY blockZ",
+            "demangledName shortName gridX gridY gridZ blockX blockY blockZ \
+             registersPerThread staticSharedMemory dynamicSharedMemory",
             &mut |builder, row| {
                 let name =
                     *names.entry([row.number(6), row.number(7)]).or_insert_with_key(|&[full, short]| {
@@ -197,7 +191,11 @@ impl Export {
                 let threads = three(8)
                     .zip(three(11))
                     .map(|(grid, block)| [0, 1, 2].map(|axis| grid[axis].saturating_mul(block[axis])));
-                (Kind::Kernel, name, Details { threads, block: three(11), ..Details::default() })
+                let mut details = Details { threads, block: three(11), ..Details::default() };
+                if let Some([registers, fixed, dynamic]) = three(14) {
+                    details.set_resources(&mut builder.trace.names, registers, fixed.saturating_add(dynamic));
+                }
+                (Kind::Kernel, name, details)
             },
         );
         table("GRAPH_TRACE", "graphId", &mut |builder, row| {
@@ -245,7 +243,7 @@ impl Export {
                 row.text(4).or_else(|| self.string(row.number(5)).map(str::to_owned)).unwrap_or_default();
             let (kind, name, details) = match row.number(3).unwrap_or(59) {
                 34 | 65 => (Kind::Instant, text.as_str(), Details::default()),
-                59 | 60 | 70 | 71 => pytorch_range(builder, &text),
+                59 | 60 | 70 | 71 => vocabulary::nvtx_range(&mut builder.trace.names, &text),
                 // The others name domains, threads and categories.
                 _ => return Some(()),
             };
@@ -362,28 +360,4 @@ impl Export {
             Some(())
         });
     }
-}
-
-/// PyTorch's `emit_nvtx` makes each name unique, as in `aten::mm, seq = 4, op_id = 9, sizes = [[2, 3], [3, 4]]`.
-fn pytorch_range<'a>(builder: &mut Builder, text: &'a str) -> (Kind, &'a str, Details) {
-    let Some(end) = [", seq = ", ", op_id = ", ", sizes = "].iter().filter_map(|part| text.find(part)).min()
-    else {
-        return (Kind::Range, text, Details::default());
-    };
-    let sizes = text.split_once(", sizes = ").and_then(|(_, sizes)| {
-        serde_json::Deserializer::from_str(sizes).into_iter::<Vec<Box<[u64]>>>().next()?.ok()
-    });
-    let tensor = |shape| Tensor {
-        role: Role::Input,
-        device: None,
-        dtype: builder.name(""),
-        shape,
-        strides: None,
-        buffer: None,
-    };
-    let tensors =
-        sizes.unwrap_or_default().into_iter().filter(|shape| !shape.is_empty()).map(tensor).collect();
-    let is_op = text.contains(", seq = ")
-        || text[..end].contains("::") && text.starts_with(|first: char| !first.is_uppercase());
-    (if is_op { Kind::Op } else { Kind::Range }, &text[..end], Details { tensors, ..Details::default() })
 }

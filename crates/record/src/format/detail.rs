@@ -122,6 +122,15 @@ tagged! {
         /// Work items in one group.
         7 Block { size: [u64; 3] },
         8 Tensor { role: Role, device: &'a str, dtype: &'a str, shape: Shape<'a>, buffer: Option<u64> },
+        /// A kernel's registers for each thread, and shared memory for each block.
+        9 Resources { registers: u32, shared_bytes: u64 },
+        10 Pageable { pageable: bool },
+        /// The two devices of a peer copy.
+        11 Peers { from: u32, to: u32 },
+        /// The span is from NVTX. The default domain has no name.
+        12 Nvtx { domain: &'a str },
+        /// In place of `Copy`, where only the launching call tells whether it blocks.
+        13 Direction { direction: Direction },
     }
 }
 

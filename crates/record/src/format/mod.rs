@@ -14,7 +14,7 @@ pub(crate) use record::{Short, first_word, whole_span};
 /// The version of the session block and of chunks.
 pub const VERSION: u32 = 1;
 
-/// The longest name that is stored. With the longest details it must fit in the smallest chunk.
+/// The longest text of one record. With the longest details it must fit in the smallest chunk.
 const MAX_TEXT: usize = 4096;
 
 /// Cuts `text` to the longest that a record holds.

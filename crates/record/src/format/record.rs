@@ -39,6 +39,18 @@ impl EventId {
     }
 }
 
+impl From<u64> for EventId {
+    fn from(bits: u64) -> Self {
+        Self(bits)
+    }
+}
+
+impl From<EventId> for u64 {
+    fn from(id: EventId) -> Self {
+        id.0
+    }
+}
+
 integer_field!(EventId, |id| id.0, |n| Some(EventId(n)));
 
 numbered! {
@@ -64,11 +76,13 @@ numbered! {
         Step = 9,
         /// A function on the program's own stack.
         Frame = 10,
+        /// Time that the driver, or its tracing, took from a thread.
+        Overhead = 11,
     }
 }
 
 impl Kind {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Range,
         Self::Op,
         Self::Call,
@@ -80,6 +94,7 @@ impl Kind {
         Self::Instant,
         Self::Step,
         Self::Frame,
+        Self::Overhead,
     ];
 
     pub fn name(self) -> &'static str {
@@ -95,6 +110,7 @@ impl Kind {
             Self::Instant => "instant",
             Self::Step => "step",
             Self::Frame => "frame",
+            Self::Overhead => "overhead",
         }
     }
 }
@@ -153,6 +169,20 @@ tagged! {
         /// of a run gives the right peak.
         6 Memory { device: u32, buffer: u64, bytes: i64, live: u64 },
 
+        // Events that a driver reports afterwards, in any order. Their times are on the steady clock, where 0
+        // is none, and they have no length if they had not ended. A call and its work share a `correlation`.
+        10 ReportedCall { kind: Kind, site: u32, thread: u32, correlation: u32, start: u64, length: Option<u64> },
+        11 ReportedWork {
+            kind: Kind, site: u32, queue: u32, correlation: u32, start: u64, length: Option<u64>, details: &'a [u8],
+        },
+        /// `net` is the sum of all that was reported for the device so far. With no buffer it only restates that.
+        12 ReportedMemory { device: u32, buffer: u64, is_free: bool, bytes: u64, time: u64, net: i64 },
+
+        /// The driver has more to report, and is asked each `period_ms`; 0 when it has reported all. It has held
+        /// some records back since `held`.
+        13 Owed { period_ms: u32, held: Option<u64> },
+        /// Records that the driver had no room for, and those of kinds that we do not know.
+        14 Unreported { dropped: u64, unknown: u64 },
         7 End { of: EventId },
         /// Launched work is over. It has no time if it failed, or its owner gave none.
         8 Done { of: EventId, timed: Option<Timed> },
@@ -171,6 +201,16 @@ tagged! {
         24 Exit {},
         /// A lane has been made, so that the loss of all its files can be noticed.
         25 Lane { number: u32 },
+        /// The part of a site's name that begins at byte `offset`, when one record cannot hold it all.
+        26 LongName { site: u32, offset: u32, text: &'a str },
+        27 QueueNumber { queue: u32, number: u32 },
+        28 ThreadName { id: u64, name: &'a str },
+        /// A reason why something is missing.
+        29 Gap { text: &'a str },
+        /// The process begins or ends a capture range.
+        30 CaptureRange { begins: bool },
+        /// Tracing of a device could only begin now, though the window was open earlier.
+        31 Attached {},
     }
 }
 
@@ -182,7 +222,7 @@ impl Record<'_> {
             Self::Begin { .. }
                 | Self::Launch { .. }
                 | Self::LaunchAlike { .. }
-                | Self::Counter { .. }
+                | Self::Counter { .. } | Self::ReportedCall { .. } | Self::ReportedWork { .. } | Self::ReportedMemory { buffer: 1.., .. }
  // With no bytes it only restates the total.
  | Self::Memory { bytes: ..=-1 | 1.., .. })
     }

@@ -17,7 +17,7 @@ pub fn steady_ns() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-pub(crate) fn thread_id() -> u64 {
+pub fn thread_id() -> u64 {
     #[cfg(any(target_os = "linux", target_os = "android"))]
     // SAFETY: the call has no arguments and cannot fail.
     return unsafe { libc::syscall(libc::SYS_gettid) } as u64;

@@ -20,7 +20,7 @@ pub fn steady_ns() -> u64 {
     (i128::from(count) * 1_000_000_000 / i128::from(frequency)) as u64
 }
 
-pub(crate) fn thread_id() -> u64 {
+pub fn thread_id() -> u64 {
     GetCurrentThreadId().into()
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use super::state::State;
 use super::stream::Stream;
 use crate::clock::{self, Ticks};
-use crate::format::{Detail, Details, Record};
+use crate::format::{Detail, Details, Record, clip};
 use crate::sys;
 
 /// A permanent id in the low half, and in the high half the generation that it was last declared in.
@@ -85,6 +85,13 @@ impl<'a> Name<'a> {
             let mut details = Details::<1024>::default();
             site.source().into_iter().for_each(|source| details.push(source));
             stream.write(&Record::Site { id, name, details: details.as_bytes() });
+            // C++ kernels' names run to many kilobytes, and may differ only at the end.
+            let mut offset = clip(name).len();
+            while offset < name.len() {
+                let text = clip(&name[offset..]);
+                stream.write(&Record::LongName { site: id, offset: offset as u32, text });
+                offset += text.len();
+            }
         };
         (site.declared.id(stream, declare), "")
     }
@@ -114,6 +121,18 @@ impl Device {
             .id(stream, |id| stream.write(&Record::Device { id, index: self.index, name: &self.name }))
     }
 
+    /// Gives it a name that was not known when it was made.
+    pub fn rename(&self, name: &str) {
+        super::process::with_stream(|stream| {
+            stream.write(&Record::Device { id: self.id(stream), index: self.index, name });
+        });
+    }
+
+    /// Returns the new total. Reports come in any order, so it may be below zero for a while.
+    pub(super) fn add_reported(&self, bytes: u64) -> i64 {
+        self.live.fetch_add(bytes, Relaxed).wrapping_add(bytes) as i64
+    }
+
     /// Whether to restate the memory in use, for a recording that may lack the allocations themselves.
     pub(super) fn memory_is_due(&self) -> bool {
         let now = clock::now().0;
@@ -130,11 +149,17 @@ pub struct Queue {
     declared: Declared,
     device: Arc<Device>,
     name: String,
+    number: Option<u32>,
 }
 
 impl Queue {
     pub fn new(device: Arc<Device>, name: String) -> Self {
-        Self { declared: Declared::default(), device, name }
+        Self { declared: Declared::default(), device, name, number: None }
+    }
+
+    /// With the number that its API gives it.
+    pub fn numbered(self, number: Option<u32>) -> Self {
+        Self { number, ..self }
     }
 
     pub fn device(&self) -> &Device {
@@ -143,8 +168,12 @@ impl Queue {
 
     #[inline]
     pub(super) fn id(&self, stream: &Stream) -> u32 {
-        let declare =
-            |id| stream.write(&Record::Queue { id, device: self.device.id(stream), name: &self.name });
+        let declare = |id| {
+            stream.write(&Record::Queue { id, device: self.device.id(stream), name: &self.name });
+            if let Some(number) = self.number {
+                stream.write(&Record::QueueNumber { queue: id, number });
+            }
+        };
         self.declared.id(stream, declare)
     }
 }

@@ -4,16 +4,19 @@ mod declare;
 mod lane;
 mod process;
 mod prune;
+pub mod reported;
 mod state;
 mod stream;
 mod thread;
 mod watch;
+mod window;
 
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use declare::{Device, DeviceClock, Name, Queue, Site};
 pub use process::{Started, flush, is_sync, start, stop};
 pub use state::{is_active, is_recording, is_wanted};
+pub use window::{Window, begin_range, end_range, tell_injected, trigger, window};
 
 use crate::clock::{self, Ticks};
 use crate::format::{EventId, Kind, Record, SampleSource, Short, Timed};
@@ -84,6 +87,11 @@ fn end_slowly(id: EventId) {
 /// Logs that work is about to start, if that was asked for. [`begin`] does so by itself.
 pub fn announce(kind: Kind, name: &str, details: &[u8]) {
     process::watch(|watch| watch.announce(kind, name, details));
+}
+
+/// Whether [`announce`] logs this kind.
+pub fn announces(kind: Kind) -> bool {
+    process::watch(|watch| watch.announces(kind)) == Some(true)
 }
 
 /// Notes that the host span `by` put work on a queue. [`done`] must follow.
@@ -196,4 +204,14 @@ pub fn sample(clock: &DeviceClock, source: SampleSource, before: Ticks, ticks: u
 /// Stores a warning for the top of the report.
 pub fn warn(text: &str) {
     process::with_stream(|stream| stream.write(&Record::Warning { text }));
+}
+
+/// Stores a reason why the capture is incomplete.
+pub fn gap(text: &str) {
+    process::with_stream(|stream| stream.write(&Record::Gap { text }));
+}
+
+/// Names a thread of this process, by the system's id of it.
+pub fn name_thread(id: u64, name: &str) {
+    process::with_stream(|stream| stream.write(&Record::ThreadName { id, name }));
 }

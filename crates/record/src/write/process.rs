@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::lane::Lane;
-use super::say;
-use super::state::{EARLY, HALTED, RECORDING, State, UNSET, WATCHING, WINDOW_START};
+use super::state::{EARLY, HALTED, RANGED, RECORDING, State, UNSET, WATCHING, WINDOW_START};
 use super::stream::Stream;
 use super::thread::{self, Inside};
 use super::watch::Watch;
+use super::{say, window};
 use crate::folder::{Claim, Refusal};
 use crate::format::Record;
 use crate::session::{Ending, Halt, Session};
@@ -90,7 +90,10 @@ impl Process {
         let Some(Recording { session, generation, .. }) = recording else { return State::store(0, watching) };
         let start = session.fixed.window.start;
         WINDOW_START.store(start, Relaxed);
-        State::store(*generation, RECORDING | watching | if sys::steady_ns() < start { EARLY } else { 0 });
+        let early = if sys::steady_ns() < start { EARLY } else { 0 };
+        let ranged = if session.fixed.capture_ranges.is_some() { RANGED } else { 0 };
+        window::set_session(session);
+        State::store(*generation, RECORDING | watching | early | ranged);
     }
 }
 
@@ -289,10 +292,8 @@ pub(super) fn stream() -> Option<Arc<Stream>> {
     lock(&process().recording).as_mut()?.stream()
 }
 
-pub(super) fn with_session(act: impl FnOnce(&Session)) {
-    if let Some(recording) = &*lock(&process().recording) {
-        act(&recording.session);
-    }
+pub(super) fn with_session<T>(act: impl FnOnce(&Session) -> T) -> Option<T> {
+    lock(&process().recording).as_ref().map(|recording| act(&recording.session))
 }
 
 pub(super) fn take_lane() -> Option<(Arc<Stream>, Lane)> {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use super::process;
+use super::{process, window};
 use crate::sys;
 
 /// Flags in the low byte, and above them a generation that differs for each recording and after each
@@ -21,6 +21,8 @@ pub(super) const EARLY: u32 = 8;
 pub(super) const LATE: u32 = 16;
 /// Out of room: new events are counted as dropped.
 pub(super) const HALTED: u32 = 32;
+/// Only capture ranges are recorded.
+pub(super) const RANGED: u32 = 64;
 
 static STATE: AtomicU32 = AtomicU32::new(UNSET);
 pub(super) static WINDOW_START: AtomicU64 = AtomicU64::new(0);
@@ -82,7 +84,7 @@ pub fn is_wanted() -> bool {
     if state.has(UNSET | EARLY) {
         state = settled();
     }
-    !state.is_off() && !state.has(UNSET | EARLY | LATE)
+    !state.is_off() && !state.has(UNSET | EARLY | LATE) && (!state.has(RANGED) || window::is_in_range())
 }
 
 #[cold]

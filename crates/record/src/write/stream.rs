@@ -77,7 +77,9 @@ impl Stream {
     /// Whether the start of the run may be missing from what is kept.
     pub(super) fn is_partial(&self) -> bool {
         let session = &self.session.fixed;
-        session.keep_last.is_some() || session.window.start > session.origin.ns
+        session.keep_last.is_some()
+            || session.capture_ranges.is_some()
+            || session.window.start > session.origin.ns
     }
 
     /// Writes to lane 0.

@@ -145,6 +145,16 @@ pub(super) fn close<'a>(id: EventId, at: Ticks, record: impl FnOnce(&Stream) -> 
     }
 }
 
+/// Writes a record that is no event, so that its loss is not counted.
+pub(super) fn note(record: Record) {
+    let state = State::load();
+    if let Some(mut inside) = state.has(RECORDING).then(Inside::enter).flatten()
+        && let Some(writer) = inside.writer(state)
+    {
+        writer.append(|_| record, None, true);
+    }
+}
+
 impl Writer {
     #[cold]
     fn retire(self) {

@@ -80,6 +80,10 @@ impl Watch {
         (watch.at_start != none || watch.at_end != none || watch.totals.is_some()).then_some(watch)
     }
 
+    pub(super) fn announces(&self, kind: Kind) -> bool {
+        self.at_start.has(kind)
+    }
+
     pub(super) fn announce(&self, kind: Kind, name: &str, details: &[u8]) {
         if self.at_start.has(kind) {
             say(&format!("start {}", describe(kind, name, details)));
@@ -107,7 +111,7 @@ impl Watch {
         let (mut group, mut bytes) = (name, 0);
         for detail in format::details(details) {
             match detail {
-                Detail::Copy { direction, .. } => group = direction.name(),
+                Detail::Copy { direction, .. } | Detail::Direction { direction } => group = direction.name(),
                 Detail::Bytes { bytes: size } => bytes = size,
                 _ => {}
             }
@@ -209,10 +213,15 @@ fn describe(kind: Kind, name: &str, details: &[u8]) -> String {
     let sizes = |size: [u64; 3]| size.map(|n| n.to_string()).join("x");
     for detail in format::details(details) {
         let _ = match detail {
-            Detail::Source { .. } => Ok(()),
+            Detail::Source { .. }
+            | Detail::Resources { .. }
+            | Detail::Pageable { .. }
+            | Detail::Nvtx { .. } => Ok(()),
+            Detail::Peers { from, to } => write!(line, " from device {from} to {to}"),
             Detail::Flops { flops } => write!(line, " {} FLOPs", count(flops)),
             Detail::Bytes { bytes: size } => write!(line, " {}", bytes(size)),
             Detail::Graph {} => write!(line, " graph"),
+            Detail::Direction { direction } => write!(line, " {}", direction.name()),
             Detail::Threads { size } => write!(line, " threads {}", sizes(size)),
             Detail::Block { size } => write!(line, " block {}", sizes(size)),
             Detail::Copy { direction, blocking, route } => {

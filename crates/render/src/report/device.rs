@@ -22,12 +22,16 @@ pub(super) fn devices(page: &mut Page, report: &Report) {
 }
 
 pub(super) fn kernels(page: &mut Page, report: &Report) {
+    let shown = report.kernels.iter().take(page.style.top);
+    let names =
+        page.short_names(shown.map(|row| (row.name.as_str(), label("", row.shape.as_deref(), row.graph))));
+    let rows: Vec<_> = report.kernels.iter().enumerate().collect();
     page.table(
         ["Kernels", "runs", "sched.", "mean", "p50", "p99", "total", "share"],
-        &report.kernels,
-        |row| {
+        &rows,
+        |(index, row)| {
             [
-                label(&row.name, row.shape.as_deref(), row.graph),
+                names[*index].clone(),
                 count(row.count),
                 or_dash(row.mean_scheduling_ns, time),
                 time(row.spread.mean_ns),

@@ -52,12 +52,17 @@ pub(super) fn fallbacks(page: &mut Page, report: &Report) {
     });
 }
 
+/// As Nsight Systems shows it.
+fn in_domain(name: &str, domain: &Option<String>) -> String {
+    domain.as_ref().map_or_else(|| name.into(), |domain| format!("{domain}:{name}"))
+}
+
 pub(super) fn ranges(page: &mut Page, report: &Report) {
     page.table(["Ranges", "runs", "mean", "p99", "self", "host", "device"], &report.ranges, |row| {
         let [mean, p99, own, host] =
             [row.host.mean_ns, row.host.p99_ns, row.self_host_ns, row.host_ns].map(time);
         let device = or_dash((!report.devices.is_empty()).then_some(row.device_ns), time);
-        [row.name.clone(), count(row.count), mean, p99, own, host, device]
+        [in_domain(&row.name, &row.domain), count(row.count), mean, p99, own, host, device]
     });
 }
 
@@ -79,6 +84,12 @@ pub(super) fn calls(page: &mut Page, report: &Report) {
     }
 }
 
+pub(super) fn overheads(page: &mut Page, report: &Report) {
+    page.table(["Driver and tracing overhead", "count", "total"], &report.overheads, |row| {
+        [row.name.clone(), count(row.count), time(row.total_ns)]
+    });
+}
+
 pub(super) fn counters(page: &mut Page, report: &Report) {
     page.table(["Counters", "samples", "min", "mean", "max", "last"], &report.counters, |row| {
         let [min, mean, max, last] = [row.min, row.mean, row.max, row.last].map(number);
@@ -87,5 +98,7 @@ pub(super) fn counters(page: &mut Page, report: &Report) {
 }
 
 pub(super) fn instants(page: &mut Page, report: &Report) {
-    page.table(["Instant events", "count"], &report.instants, |row| [row.name.clone(), count(row.count)]);
+    page.table(["Instant events", "count"], &report.instants, |row| {
+        [in_domain(&row.name, &row.domain), count(row.count)]
+    });
 }

@@ -41,6 +41,7 @@ impl Section {
         Self { name: "ranges", print: host::ranges },
         Self { name: "sources", print: host::sources },
         Self { name: "calls", print: host::calls },
+        Self { name: "overheads", print: host::overheads },
         Self { name: "latency", print: device::latency },
         Self { name: "memory", print: device::memory },
         Self { name: "counters", print: host::counters },

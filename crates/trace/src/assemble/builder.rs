@@ -1,22 +1,25 @@
 //! The trace being assembled, and what all of a session's streams share.
 
-use std::ops::Range;
-
 use devprof_record::format::{self, Detail};
 use devprof_record::session::Snapshot;
 use rustc_hash::FxHashMap;
 
 use super::declared;
 use super::losses::Losses;
+use super::reported::Reported;
+use super::windows::Windows;
 use crate::clock::HostClock;
-use crate::{Details, DetailsId, Device, Process, Tensor, Trace, Track};
+use crate::{Details, DetailsId, Device, Process, Tensor, Trace, Track, vocabulary};
 
 pub(super) struct Builder {
     pub(super) trace: Trace,
     pub(super) clock: HostClock,
     pub(super) losses: Losses,
-    /// Events that start outside it are left out: writers notice its end only after a while.
-    pub(super) window: Range<i64>,
+    /// Events that start outside them are left out: writers notice an end only after a while.
+    pub(super) windows: Windows,
+    pub(super) reported: Reported,
+    /// For each of the details, whether it is of a span from NVTX.
+    pub(super) is_nvtx: Vec<bool>,
     pub(super) keeps_last: bool,
     /// Before this time keep-last has removed some threads' events, so the others' go too.
     pub(super) whole_from: i64,
@@ -31,20 +34,24 @@ pub(super) struct Builder {
     threads: FxHashMap<(u32, u64), u32>,
     devices: FxHashMap<(u32, u32, String), u32>,
     details: FxHashMap<Box<[u8]>, DetailsId>,
+    shaped: FxHashMap<Details, DetailsId>,
 }
 
 impl Builder {
-    pub(super) fn new(clock: HostClock, session: Option<&Snapshot>, losses: Losses) -> Self {
-        let window = session.map_or(i64::MIN..i64::MAX, |session| {
-            let delayed = session.window.start > session.origin.ns;
-            (if delayed { clock.steady(session.window.start) } else { i64::MIN })
-                ..clock.steady(session.window.end)
-        });
+    pub(super) fn new(
+        clock: HostClock,
+        session: Option<&Snapshot>,
+        losses: Losses,
+        windows: Windows,
+    ) -> Self {
         Self {
             trace: Trace::default(),
             clock,
             losses,
-            window,
+            windows,
+            reported: Reported::default(),
+            is_nvtx: vec![false],
+            shaped: FxHashMap::default(),
             keeps_last: session.is_some_and(|session| session.keep_last.is_some()),
             whole_from: i64::MIN,
             last_event: i64::MIN,
@@ -79,21 +86,31 @@ impl Builder {
         index
     }
 
+    /// A thread keeps the first name that it is given.
     pub(super) fn thread(&mut self, process: u32, id: u64, name: &str) -> u32 {
-        *self.threads.entry((process, id)).or_insert_with(|| {
-            self.trace.tracks.push(Track {
-                process,
-                device: None,
-                number: Some(id as i64),
-                name: non_empty(name),
-            });
-            self.trace.tracks.len() as u32 - 1
-        })
+        let tracks = &mut self.trace.tracks;
+        let track = *self.threads.entry((process, id)).or_insert_with(|| {
+            tracks.push(Track { process, device: None, number: Some(id as i64), name: None });
+            tracks.len() as u32 - 1
+        });
+        let known = &mut tracks[track as usize].name;
+        *known = known.take().or_else(|| non_empty(name));
+        track
     }
 
-    pub(super) fn queue(&mut self, process: u32, device: u32, name: &str) -> u32 {
-        self.trace.tracks.push(Track { process, device: Some(device), number: None, name: non_empty(name) });
+    pub(super) fn queue(&mut self, process: u32, device: u32, number: Option<u32>, name: &str) -> u32 {
+        let number = number.map(i64::from);
+        self.trace.tracks.push(Track { process, device: Some(device), number, name: non_empty(name) });
         self.trace.tracks.len() as u32 - 1
+    }
+
+    /// For details that are worked out here, and not stored.
+    pub(super) fn shaped(&mut self, details: Details) -> DetailsId {
+        *self.shaped.entry(details).or_insert_with_key(|details| {
+            self.trace.details.push(details.clone());
+            self.is_nvtx.push(false);
+            self.trace.details.len() as DetailsId - 1
+        })
     }
 
     /// Two APIs may each have a device 0; the second then gets the next free number.
@@ -119,6 +136,7 @@ impl Builder {
 
     fn decode(&mut self, encoded: &[u8]) -> DetailsId {
         let (mut details, names) = (Details::default(), &mut self.trace.names);
+        let mut is_nvtx = false;
         for detail in format::details(encoded) {
             match detail {
                 Detail::Source { file, line } => {
@@ -127,6 +145,21 @@ impl Builder {
                 Detail::Flops { flops } => details.flops = Some(flops),
                 Detail::Bytes { bytes } => details.bytes = Some(bytes),
                 Detail::Graph {} => details.graph = true,
+                Detail::Resources { registers, shared_bytes } => {
+                    details.set_resources(names, registers.into(), shared_bytes)
+                }
+                Detail::Pageable { pageable } => details.pageable = Some(pageable),
+                Detail::Peers { from, to } => {
+                    details.set(names, "from device", from);
+                    details.set(names, "to device", to);
+                }
+                Detail::Nvtx { domain } => {
+                    is_nvtx = true;
+                    if !domain.is_empty() {
+                        details.set(names, vocabulary::DOMAIN, domain);
+                    }
+                }
+                Detail::Direction { direction } => details.direction = Some(direction),
                 Detail::Copy { direction, blocking, route } => {
                     (details.direction, details.blocking, details.route) =
                         (Some(direction), Some(blocking), route);
@@ -149,12 +182,17 @@ impl Builder {
         details.tensors.shrink_to_fit();
         let id = self.trace.details.len() as DetailsId;
         self.trace.details.push(details);
+        self.is_nvtx.push(is_nvtx);
         self.details.insert(encoded.into(), id);
         id
     }
 
     pub(super) fn finish(self, session: Option<&Snapshot>, running: bool) -> Trace {
-        let Self { mut trace, mut losses, mut untimed, last_seen, whole_from, window, exited, .. } = self;
+        let Self {
+            mut trace, mut losses, mut untimed, last_seen, whole_from, windows, reported, exited, ..
+        } = self;
+        let (window, dropped) = (&windows.time, reported.dropped);
+        let mut left_out = reported.finish(&mut trace, losses.discarded > 0, &mut untimed);
         let Trace { spans, tracks, memory, counters, capture, .. } = &mut trace;
         for row in 0..spans.len() {
             if spans.unfinished[row] && tracks[spans.track[row] as usize].device.is_none() {
@@ -162,9 +200,11 @@ impl Builder {
                 spans.duration[row] = until.saturating_sub(spans.start[row]).max(0);
             }
         }
-        if !untimed.is_empty() {
-            untimed.sort_unstable();
-            capture.untimed = spans.retain(|_, row| untimed.binary_search(&(row as u32)).is_err());
+        losses.untimed = untimed.len() as u64;
+        left_out.append(&mut untimed);
+        if !left_out.is_empty() {
+            left_out.sort_unstable();
+            spans.retain(|_, row| left_out.binary_search(&(row as u32)).is_err());
         }
         // Once an end has been lost, an open span is no evidence of a hang.
         if session.is_some_and(|session| session.lost_ends > 0) {
@@ -199,6 +239,8 @@ impl Builder {
         capture.command = session.and_then(|session| non_empty(&session.command));
         let vanished = exited.iter().filter(|exited| !**exited).count();
         losses.describe(capture, session, running, vanished as u64);
+        capture.dropped = capture.dropped.saturating_add(dropped);
+        windows.apply(&mut trace);
         trace
     }
 }

@@ -1,5 +1,6 @@
 //! Reads one stream's lanes into the trace.
 
+use std::collections::BTreeMap;
 use std::io;
 
 use devprof_record::format::{Entry, EventId, Record, Timed};
@@ -8,8 +9,12 @@ use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
 use super::declared::Declared;
+use super::reported::{Allocations, Owed};
+use super::windows::Stretches;
 use super::work::Clocks;
-use crate::{CounterSample, DetailsId, Kind, Measured, MemoryEvent, NO_SPAN, NameId, Span};
+use crate::{
+    CounterSample, Details, DetailsId, Kind, Measured, MemoryEvent, NO_SPAN, NameId, Span, vocabulary,
+};
 
 /// In place of a row: the event is outside the window, or is no span.
 const LEFT_OUT: u32 = NO_SPAN;
@@ -63,6 +68,11 @@ struct Reader<'a> {
     last: i64,
     /// Closes of other lanes' events, which wait until all lanes have been read.
     later: Vec<(EventId, Close)>,
+    kept: Stretches,
+    /// What reported events' sites stand for.
+    meanings: FxHashMap<u32, (Kind, NameId)>,
+    allocations: BTreeMap<u32, Allocations>,
+    owed: Owed,
 }
 
 pub(super) fn read(builder: &mut Builder, stream: &read::Stream, mut declared: Declared) -> io::Result<()> {
@@ -71,17 +81,30 @@ pub(super) fn read(builder: &mut Builder, stream: &read::Stream, mut declared: D
     builder.exited[process as usize] |= declared.exited;
     // A running program may have made a lane since its files were listed.
     builder.losses.damaged += u64::from(declared.lanes > stream.lanes.len() && !stream.running);
-    for warning in declared.warnings.drain(..) {
-        if !builder.trace.capture.warnings.contains(&warning) {
-            builder.trace.capture.warnings.push(warning);
+    let capture = &mut builder.trace.capture;
+    for (known, new) in
+        [(&mut capture.warnings, &mut declared.warnings), (&mut capture.gaps, &mut declared.gaps)]
+    {
+        for text in new.drain(..) {
+            if !known.contains(&text) {
+                known.push(text);
+            }
         }
     }
-    let site = |(id, name, details): (u32, String, Vec<u8>)| {
+    for (id, name) in declared.thread_names.drain(..) {
+        let track = builder.thread(process, id, "");
+        builder.trace.tracks[track as usize].name = Some(name);
+    }
+    let site = |(id, (name, details)): (u32, (String, Vec<u8>))| {
         (id, (builder.trace.names.intern(&name), builder.details(&details)))
     };
     let mut reader = Reader {
         sites: declared.sites.drain(..).map(site).collect(),
         clocks: Clocks::fit(&declared, &builder.clock),
+        kept: builder.windows.of(stream.pid),
+        meanings: FxHashMap::default(),
+        allocations: BTreeMap::new(),
+        owed: Owed::default(),
         builder,
         declared,
         process,
@@ -120,7 +143,11 @@ pub(super) fn read(builder: &mut Builder, stream: &read::Stream, mut declared: D
         reader.close(lanes.get(&id.lane()).and_then(|rows| rows.get(id.number())), close);
     }
 
-    let Reader { builder, clocks, last, declared, .. } = reader;
+    let Reader { builder, clocks, last, declared, kept, allocations, owed, .. } = reader;
+    builder.trace.capture.gaps.extend(owed.gap(stream.pid));
+    for device in allocations.into_values() {
+        device.finish(&mut builder.trace, &kept, kept.contains(i64::MIN));
+    }
     clocks.finish(&mut builder.trace);
     builder.last_event = builder.last_event.max(last);
     let last_name = declared.last.map_or(i64::MIN, |ticks| builder.clock.ns(ticks));
@@ -133,13 +160,18 @@ impl Reader<'_> {
     fn take(&mut self, Entry { at, id, record }: Entry) {
         let at = self.builder.clock.ns(at);
         self.last = self.last.max(at);
-        let inside = self.builder.window.contains(&at);
+        let inside = self.kept.contains(at);
         let mut row = LEFT_OUT;
         match record {
             Record::Thread { id, name } => self.track = Some(self.builder.thread(self.process, id, name)),
             Record::Begin { kind, site, name, details } if inside => {
                 let track = *self.track.get_or_insert_with(|| self.builder.thread(self.process, 0, ""));
-                let (name, details) = self.describe(site, name, details);
+                let details = self.builder.details(details);
+                let (kind, (name, details)) =
+                    match kind == Kind::Range && self.builder.is_nvtx[details as usize] {
+                        true => self.nvtx_range(name, details),
+                        false => (kind, self.describe(site, name, details)),
+                    };
                 let unfinished = !matches!(kind, Kind::Instant | Kind::Step);
                 row = self.builder.trace.spans.push(Span {
                     details,
@@ -151,6 +183,7 @@ impl Reader<'_> {
                 let launch = if by.lane() == self.lane { self.rows.get(by.number()) } else { None };
                 if launch.map_or(inside, |launch| launch != LEFT_OUT) {
                     let start = launch.map_or(at, |launch| self.builder.trace.spans.start[launch as usize]);
+                    let details = self.builder.details(details);
                     let (name, details) = self.describe(site, name, details);
                     let span = Span::new(self.queue(queue), kind, name, start, 0);
                     let (launch, measured) = (launch.unwrap_or(NO_SPAN), Measured::Device);
@@ -201,6 +234,11 @@ impl Reader<'_> {
             }
             Record::End { of } => self.close_or_defer(of, Close::End(at)),
             Record::Done { of, timed } => self.close_or_defer(of, Close::Done(timed)),
+            Record::ReportedCall { .. }
+            | Record::ReportedWork { .. }
+            | Record::ReportedMemory { .. }
+            | Record::Owed { .. }
+            | Record::Unreported { .. } => self.take_reported(at, record),
             _ => {}
         }
         if record.is_event() {
@@ -208,9 +246,98 @@ impl Reader<'_> {
         }
     }
 
+    fn take_reported(&mut self, at: i64, record: Record) {
+        let clock = self.builder.clock;
+        let ns = |length: Option<u64>| length.unwrap_or(0).min(1 << 58) as i64;
+        match record {
+            Record::ReportedCall { start: 0, .. } => {
+                self.builder.reported.dropped += u64::from(self.kept.contains(at));
+            }
+            Record::ReportedCall { kind, site, thread, correlation, start, length } => {
+                let (track, (kind, name)) =
+                    (self.builder.thread(self.process, thread.into(), ""), self.meaning(kind, site));
+                let span = Span::new(track, kind, name, clock.steady(start), ns(length));
+                self.push_reported(Span { unfinished: length.is_none(), ..span }, correlation);
+            }
+            Record::ReportedWork { kind, site, queue, correlation, start, length, details } => {
+                let (name, details) = (self.meaning(kind, site).1, self.builder.details(details));
+                let is_timed = start != 0 && length.is_some();
+                let span = Span::new(
+                    self.queue(queue),
+                    kind,
+                    name,
+                    if is_timed { clock.steady(start) } else { at },
+                    ns(length),
+                );
+                let measured = if kind == Kind::Wait { Measured::Host } else { Measured::Device };
+                let row = self.push_reported(
+                    Span { details, measured, unfinished: length.is_none(), ..span },
+                    correlation,
+                );
+                self.builder.reported.timeless.extend((!is_timed).then_some(row));
+            }
+            Record::ReportedMemory { device, buffer, is_free, bytes, time, net } => {
+                let (device, time_ns) =
+                    (self.device(device), if time == 0 { at } else { clock.steady(time) });
+                let all = self.allocations.entry(device).or_default();
+                all.events.push((
+                    MemoryEvent { time_ns, device, buffer, bytes: ns(Some(bytes)), live_bytes: 0 },
+                    is_free,
+                ));
+                if at >= all.net.0 {
+                    all.net = (at, net);
+                }
+            }
+            Record::Owed { period_ms, held } if at >= self.owed.at => {
+                self.owed =
+                    Owed { at, period_ms, held_ns: held.map(|ns| clock.steady(ns) - clock.origin_ns) };
+            }
+            Record::Unreported { dropped, unknown } => {
+                let reported = &mut self.builder.reported;
+                reported.dropped = reported.dropped.saturating_add(dropped);
+                reported.unknown = reported.unknown.saturating_add(unknown);
+            }
+            _ => {}
+        }
+    }
+
+    fn push_reported(&mut self, span: Span, correlation: u32) -> u32 {
+        let Builder { trace, reported, .. } = &mut *self.builder;
+        let (row, links) = (trace.spans.push(span), &mut reported.links);
+        let is_work = trace.tracks[span.track as usize].device.is_some();
+        let list = if is_work { &mut links.work } else { &mut links.calls };
+        list.extend((correlation != 0).then_some(((self.process, correlation.into()), row)));
+        reported.outside.extend((!self.kept.contains(span.start)).then_some(row));
+        row
+    }
+
+    /// A driver reports kernels by their symbols, and does not say which calls wait.
+    fn meaning(&mut self, kind: Kind, site: u32) -> (Kind, NameId) {
+        let names = &mut self.builder.trace.names;
+        *self.meanings.entry(site).or_insert_with(|| {
+            let text = self.sites.get(&site).map_or("(name lost)", |(name, _)| &names[*name]).to_owned();
+            match kind {
+                Kind::Kernel => (kind, names.intern(&vocabulary::demangled(&text))),
+                Kind::Call => (vocabulary::kind_of_call(&text), names.intern(vocabulary::unversioned(&text))),
+                _ => (kind, names.intern(&text)),
+            }
+        })
+    }
+
+    fn nvtx_range(&mut self, text: &str, details: DetailsId) -> (Kind, (NameId, DetailsId)) {
+        let (kind, name, Details { tensors, .. }) =
+            vocabulary::nvtx_range(&mut self.builder.trace.names, text);
+        let details = match tensors.is_empty() {
+            true => details,
+            false => self
+                .builder
+                .shaped(Details { tensors, ..self.builder.trace.details[details as usize].clone() }),
+        };
+        (kind, (self.builder.trace.names.intern(name), details))
+    }
+
     #[inline]
-    fn describe(&mut self, site: u32, name: &str, details: &[u8]) -> (NameId, DetailsId) {
-        let details = self.builder.details(details);
+    fn describe(&mut self, site: u32, name: &str, details: DetailsId) -> (NameId, DetailsId) {
         match self.sites.get(&site) {
             Some(&(name, of_site)) => (name, if details == 0 { of_site } else { details }),
             None => (self.builder.trace.names.intern(if site == 0 { name } else { "(name lost)" }), details),
@@ -224,7 +351,8 @@ impl Reader<'_> {
         }
         let (device, name) = self.declared.queues.remove(&id).unwrap_or_default();
         let device = self.device(device);
-        *self.queues.entry(id).or_insert(self.builder.queue(self.process, device, &name))
+        let number = self.declared.queue_numbers.remove(&id);
+        *self.queues.entry(id).or_insert(self.builder.queue(self.process, device, number, &name))
     }
 
     fn device(&mut self, id: u32) -> u32 {

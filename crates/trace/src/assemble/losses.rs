@@ -14,6 +14,7 @@ pub(super) struct Losses {
     pub(super) damaged: u64,
     /// Ends with no beginning, and ends before their beginning.
     pub(super) strays: u64,
+    pub(super) untimed: u64,
 }
 
 impl Losses {
@@ -30,6 +31,8 @@ impl Losses {
         // The end of an event that is already counted as gone is no further loss.
         capture.repaired = if capture.discarded == 0 && capture.dropped == 0 { self.strays } else { 0 };
 
+        // How the run ended comes first, as it may explain the rest.
+        let later = std::mem::take(&mut capture.gaps);
         let gaps = &mut capture.gaps;
         match session {
             None => {
@@ -61,10 +64,12 @@ impl Losses {
                 "{processes} ended abruptly, by a kill or by `_exit`, though the program exited with 0"
             ));
         }
-        if capture.untimed > 0 {
-            let work = counted(capture.untimed, "launch has", "launches have");
+        capture.untimed += self.untimed;
+        if self.untimed > 0 {
+            let work = counted(self.untimed, "launch has", "launches have");
             gaps.push(format!("{work} no device time: the work failed, or its time was never given"));
         }
+        gaps.extend(later);
     }
 }
 

@@ -4,6 +4,8 @@ mod builder;
 mod declared;
 mod events;
 mod losses;
+mod reported;
+mod windows;
 mod work;
 
 use std::path::Path;
@@ -17,6 +19,7 @@ use crate::{Error, Trace};
 use builder::Builder;
 use declared::Declared;
 use losses::Losses;
+use windows::Windows;
 
 pub(crate) fn assemble(folder: &Path) -> Result<Trace, Error> {
     let running = session::is_running(folder);
@@ -45,7 +48,9 @@ pub(crate) fn assemble(folder: &Path) -> Result<Trace, Error> {
         None => HostClock::fit(samples.first().copied().unwrap_or_default(), 0, samples),
     };
 
-    let mut builder = Builder::new(clock, session.as_ref(), losses);
+    let windows =
+        Windows::new(&clock, session.as_ref(), streams.iter().map(|stream| stream.pid).zip(&declared));
+    let mut builder = Builder::new(clock, session.as_ref(), losses, windows);
     let bytes: u64 = streams.iter().flat_map(|stream| &stream.lanes).map(read::Lane::bytes).sum();
     builder.trace.spans.reserve((bytes / 16) as usize);
     for (stream, declared) in streams.iter().zip(declared) {

@@ -1,5 +1,5 @@
-use super::NameId;
-use crate::{Direction, Role, Route};
+use super::{NameId, Names};
+use crate::{Direction, Role, Route, vocabulary};
 
 /// An index into [`Trace::details`](super::Trace::details).
 pub type DetailsId = u32;
@@ -32,6 +32,22 @@ pub struct Details {
     pub tensors: Vec<Tensor>,
     /// Anything else that the source gives: a key, and a value as JSON text.
     pub attributes: Vec<(NameId, NameId)>,
+}
+
+impl Details {
+    pub fn set(&mut self, names: &mut Names, key: &str, value: impl Into<serde_json::Value>) {
+        self.attributes.push((names.intern(key), names.intern(&value.into().to_string())));
+    }
+
+    pub fn get<T: serde::de::DeserializeOwned>(&self, names: &Names, key: &str) -> Option<T> {
+        let (_, value) = self.attributes.iter().find(|(name, _)| &names[*name] == key)?;
+        serde_json::from_str(&names[*value]).ok()
+    }
+
+    pub fn set_resources(&mut self, names: &mut Names, registers: u64, shared_bytes: u64) {
+        self.set(names, vocabulary::REGISTERS, registers);
+        self.set(names, vocabulary::SHARED_BYTES, shared_bytes);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

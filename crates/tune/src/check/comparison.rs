@@ -23,6 +23,8 @@ pub(crate) struct Limits {
     rtol: f64,
     atol: f64,
     is_xla: bool,
+    /// The default was loosened for long sums.
+    has_grown: bool,
 }
 
 impl Tolerance {
@@ -47,7 +49,7 @@ impl Tolerance {
     /// `expected` is one output, for one or more sets of `arguments`.
     pub(crate) fn limits(self, expected: &[&Array], arguments: &[&Argument]) -> Limits {
         if let Some(limit) = self.xla {
-            return Limits { rtol: limit, atol: limit, is_xla: true };
+            return Limits { rtol: limit, atol: limit, is_xla: true, has_grown: false };
         }
         let (ty, count) = (expected[0].ty, expected[0].elements().len().max(1));
         let inputs =
@@ -57,7 +59,7 @@ impl Tolerance {
         let has_narrower = inputs().any(|input| input.ty.is_float() && input.ty != Type::F64);
         let usual = match ty {
             Type::F64 if !has_narrower => 1e-10,
-            Type::F64 | Type::F32 => (8.0 * f64::from(f32::EPSILON) * terms.sqrt()).max(1e-4),
+            Type::F64 | Type::F32 => (2.0 * f64::from(f32::EPSILON) * terms.sqrt()).max(1e-4),
             Type::F16 => 1e-2,
             Type::Bf16 => 3e-2,
             Type::F8E4M3 => 0.125,
@@ -74,11 +76,21 @@ impl Tolerance {
             if sizes.is_empty() { 0.0 } else { *sizes.select_nth_unstable_by(middle, f64::total_cmp).1 };
         let rtol = self.rtol.unwrap_or(usual);
         let least = if ty.is_float() && rtol > 0.0 { ty.least() } else { 0.0 };
-        Limits { rtol, atol: self.atol.unwrap_or((rtol * scale).max(least)), is_xla: false }
+        Limits {
+            rtol,
+            atol: self.atol.unwrap_or((rtol * scale).max(least)),
+            is_xla: false,
+            has_grown: self.rtol.is_none() && ty.bytes() >= 4 && rtol > 1e-4,
+        }
     }
 }
 
 impl Limits {
+    pub(crate) fn warning(self, name: &str) -> Option<String> {
+        let rtol = self.rtol;
+        self.has_grown.then(|| format!("{name} seems to be a long sum, so it is checked to an rtol of {rtol:.1e}, and a few missing terms may pass; check a smaller size too"))
+    }
+
     /// The two must be of one type and size.
     pub(crate) fn compare(self, name: &str, found: &Array, expected: &Array) -> Result<(), Rejection> {
         if found.bytes == expected.bytes {
@@ -102,8 +114,11 @@ impl Limits {
             }
         }
         let Some((index, value, wanted)) = first else { return Ok(()) };
-        let short = |value: f64| {
-            if ty == Type::F64 || !ty.is_float() {
+        let short = |value: f64, of: &Array| {
+            if let (Type::I64 | Type::U64, Some(bytes)) = (ty, of.bytes.as_chunks().0.get(index)) {
+                let bits = u64::from_le_bytes(*bytes);
+                if ty == Type::I64 { (bits as i64).to_string() } else { bits.to_string() }
+            } else if ty == Type::F64 || !ty.is_float() {
                 format!("{value:?}").trim_end_matches(".0").into()
             } else {
                 format!("{:?}", value as f32)
@@ -111,8 +126,8 @@ impl Limits {
         };
         let message = format!(
             "{name}[{index}] is {}, not {}; {count} of {} elements differ, at worst by {worst:.2e} (atol {:.1e}, rtol {:.1e})",
-            short(value),
-            short(wanted),
+            short(value, found),
+            short(wanted, expected),
             expected.elements().len(),
             self.atol,
             self.rtol

@@ -48,6 +48,11 @@ impl<B> Guarded<B> {
                 self.images.push((seed, image));
             }
         }
+        self.restore(memory)
+    }
+
+    /// Fills it as it was last filled.
+    pub(crate) fn restore<M: Memory<Buffer = B> + ?Sized>(&mut self, memory: &M) -> Result<()> {
         memory.write(&mut self.buffer, &self.images[self.images.len() - 1].1)
     }
 

@@ -95,6 +95,14 @@ impl<M: Memory + ?Sized> Rig<'_, M> {
     }
 
     pub(super) fn remember(&mut self, id: usize, outputs: [Vec<Array>; 2]) -> Rc<Expected> {
+        let compared = self.buffers.iter().enumerate().filter(|(_, buffer)| buffer.argument.is_compared());
+        for (index, (place, buffer)) in
+            compared.enumerate().filter(|(_, (_, buffer))| buffer.argument.role == Role::Inout)
+        {
+            // It holds one of the two sets.
+            let filled = buffer.filled();
+            self.changed.extend(outputs.iter().all(|set| set[index].bytes != filled.bytes).then_some(place));
+        }
         let arguments: Vec<_> = self.buffers.iter().map(|buffer| &buffer.argument).collect();
         let of_output = |(index, argument): (usize, &Argument)| {
             (
@@ -164,6 +172,7 @@ impl<M: Memory + ?Sized> Rig<'_, M> {
                 (0..2).try_for_each(|set| earlier.compare(set, &expected.outputs[set]))
             };
             earlier.map_or(Ok(()), compare).map_err(|rejection| Failure::of(REFERENCE, rejection))?;
+            warnings.extend(expected.limits.iter().filter_map(|(name, limits)| limits.warning(name)));
             for (argument, array) in self.compared().zip(&expected.outputs[0]) {
                 let unusable = array.values().filter(|value| !value.is_finite()).count();
                 if unusable > array.elements().len() / 4 {

@@ -4,7 +4,7 @@ mod checks;
 mod protocol;
 mod timing;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::time::Duration;
@@ -51,6 +51,8 @@ pub(crate) struct Rig<'a, M: Memory + ?Sized> {
     reference: Reference<'a>,
     /// By who made them.
     expected: BTreeMap<usize, Rc<Expected>>,
+    /// The inouts that launches are known to change, by their places in `buffers`.
+    changed: BTreeSet<usize>,
     /// The latest used is last.
     compiled: Vec<(usize, Result<Compiled<'a, M::Buffer>, Rejection>)>,
     pub(crate) watch: Box<dyn Fn(usize, Phase) + 'a>,
@@ -110,6 +112,7 @@ impl<'a, M: Memory + ?Sized> Rig<'a, M> {
             build,
             reference,
             expected: BTreeMap::new(),
+            changed: BTreeSet::new(),
             compiled: Vec::new(),
             watch: Box::new(|_, _| {}),
         })

@@ -10,6 +10,8 @@ use crate::{Config, Rejection, Tolerance};
 /// In place of a configuration's number.
 pub(crate) const REFERENCE: usize = u32::MAX as usize;
 pub(crate) const SEVERAL: usize = REFERENCE - 1;
+/// Begins the rejection of a candidate that has passed a check.
+pub(crate) const WAS_RIGHT: &str = "it was right at first";
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Method {
@@ -67,6 +69,9 @@ pub(crate) struct Raced {
     pub(crate) standing: Standing,
     pub(crate) batch: u32,
     pub(crate) is_coarse: bool,
+    /// For a winner, its least time on buffers that had just been filled.
+    #[serde(default)]
+    pub(crate) fresh_ns: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,13 +1,15 @@
 //! Timing candidates, between checks.
 
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use devprof_device::Memory;
 use devprof_device::measure::{self, Plan, Screened};
 
 use super::checks::Expected;
-use super::{Bench, Failure, Item, Loaded, Measured, Raced, Reference, Reply, Request, Rig, of_memory};
+use super::{
+    Bench, Failure, Item, Loaded, Measured, Raced, Reference, Reply, Request, Rig, WAS_RIGHT, of_memory,
+};
 use crate::Guarded;
 use crate::check::Role;
 
@@ -19,6 +21,17 @@ const LONG_NS: f64 = 1e6;
 /// many as fit in this time.
 const ENDURANCE: (f64, f64) = (256.0, 25e6);
 
+/// Others go wrong only now and then. The winners get up to so many more checks each, in this time together.
+const SCRUTINY: (usize, Duration) = (128, Duration::from_millis(200));
+
+struct Timed {
+    screened: Screened,
+    batch: u32,
+    /// Of the checked launches before and after.
+    first_ns: f64,
+    last_ns: f64,
+}
+
 fn least(samples: &[f64]) -> f64 {
     samples.iter().copied().fold(f64::MAX, f64::min)
 }
@@ -26,7 +39,7 @@ fn least(samples: &[f64]) -> f64 {
 fn when(moment: &'static str) -> impl Fn(Failure) -> Failure {
     move |mut failure| {
         if let Failure::Rejected(_, rejection) = &mut failure {
-            rejection.message = format!("it was right at first, but {moment} {}", rejection.message);
+            rejection.message = format!("{WAS_RIGHT}, but {moment} {}", rejection.message);
         }
         failure
     }
@@ -35,6 +48,10 @@ fn when(moment: &'static str) -> impl Fn(Failure) -> Failure {
 impl<'a, M: Memory + ?Sized> Rig<'a, M> {
     /// The time of one launch, and of the batch.
     fn sample(&mut self, loaded: &mut Loaded<M::Buffer>, batch: u32) -> Result<(f64, f64), Failure> {
+        // What was sorted in place is quick to sort again.
+        for &place in &self.changed {
+            self.buffers[place].restore(self.memory).map_err(of_memory(loaded.id))?;
+        }
         if self.method.cold {
             self.memory.evict_caches().map_err(of_memory(loaded.id))?;
         }
@@ -47,7 +64,8 @@ impl<'a, M: Memory + ?Sized> Rig<'a, M> {
         first_ns: f64,
         patience: Duration,
     ) -> Result<Plan, Failure> {
-        let (resolution_ns, may_batch) = (self.method.resolution_ns, !self.method.cold);
+        let (resolution_ns, may_batch) =
+            (self.method.resolution_ns, !self.method.cold && self.changed.is_empty());
         let plan = measure::prepare(
             |batch| Ok(self.sample(loaded, batch)?.1),
             first_ns,
@@ -104,39 +122,30 @@ impl<'a, M: Memory + ?Sized> Rig<'a, M> {
         Ok((id, expected, ns))
     }
 
-    pub(super) fn evaluate(
+    /// The buffers must hold the first set of inputs.
+    fn time_and_check(
         &mut self,
-        item: &Item,
+        loaded: &mut Loaded<'a, M::Buffer>,
         anchor: Option<&(Item, f64)>,
-        ahead: &[Item],
-        groups: &[Item],
-    ) -> Result<Reply, Failure> {
-        let mut loaded = self.load(item, ahead)?;
-        let (group, expected, mut first_ns) = match self.reference {
-            Reference::None => {
-                self.join(&mut loaded, groups).map(|(group, expected, ns)| (Some(group), expected, ns))?
-            }
-            _ => {
-                let expected = self.expected(None)?;
-                let ns = self.check(&mut loaded, 0, &expected)?;
-                (None, expected, ns)
-            }
-        };
+        group: Option<usize>,
+        expected: &Expected,
+        mut first_ns: f64,
+    ) -> Result<Timed, Failure> {
         let mut beside = anchor.map(|(anchor, _)| self.load(anchor, &[])).transpose()?;
         if let Some(beside) = beside.as_mut().filter(|beside| beside.compiled.batch.is_none()) {
             let ns = self.launch(beside, 1)?;
             self.warm_up(beside, ns, WARM_UPS[0])?;
         }
         let hopeless = anchor.map(|(_, hopeless)| *hopeless);
-        let (mut screened, mut batch) = self.screen(&mut loaded, beside.as_mut(), first_ns, hopeless)?;
+        let (mut screened, mut batch) = self.screen(loaded, beside.as_mut(), first_ns, hopeless)?;
         // A driver may compile or load in the first launch, which has then cut the warm-up and the samples short.
         if first_ns > LONG_NS.max(4.0 * least(&screened.samples)) {
             first_ns = least(&screened.samples);
-            (screened, batch) = self.screen(&mut loaded, beside.as_mut(), first_ns, hopeless)?;
+            (screened, batch) = self.screen(loaded, beside.as_mut(), first_ns, hopeless)?;
         }
-        self.endure(&mut loaded, &screened.samples)?;
+        self.endure(loaded, &screened.samples)?;
 
-        let outputs = self.collect(&loaded);
+        let outputs = self.collect(loaded);
         beside.into_iter().for_each(|beside| self.unload(beside));
         if let (Err(_), Some((anchor, _))) = (&outputs, anchor) {
             // They shared the buffers, so the fault may be the anchor's.
@@ -147,11 +156,41 @@ impl<'a, M: Memory + ?Sized> Rig<'a, M> {
         if self.buffers.iter().all(|buffer| buffer.argument.role != Role::Inout) {
             expected
                 .compare(0, &outputs)
-                .map_err(|rejection| when("after timing")(Failure::of(item.id, rejection)))?;
+                .map_err(|rejection| when("after timing")(Failure::of(loaded.id, rejection)))?;
         }
-        let last_ns =
-            self.check(&mut loaded, 1, &expected).map_err(when("after timing, on fresh inputs,"))?;
+        let last_ns = self.check(loaded, 1, expected).map_err(when("after timing, on fresh inputs,"))?;
 
+        Ok(Timed { screened, batch, first_ns, last_ns })
+    }
+
+    pub(super) fn evaluate(
+        &mut self,
+        item: &Item,
+        anchor: Option<&(Item, f64)>,
+        ahead: &[Item],
+        groups: &[Item],
+    ) -> Result<Reply, Failure> {
+        let mut loaded = self.load(item, ahead)?;
+        let (group, expected, first_ns) = match self.reference {
+            Reference::None => {
+                self.join(&mut loaded, groups).map(|(group, expected, ns)| (Some(group), expected, ns))?
+            }
+            _ => {
+                let expected = self.expected(None)?;
+                let ns = self.check(&mut loaded, 0, &expected)?;
+                (None, expected, ns)
+            }
+        };
+        let mut timed = self.time_and_check(&mut loaded, anchor, group, &expected, first_ns)?;
+        // All the launches that were timed may have been slow for being early.
+        if 2.0 * timed.last_ns < least(&timed.screened.samples)
+            && timed.screened.samples.len() < 3
+            && !self.method.cold
+        {
+            self.fill(item.id, 0, false)?;
+            timed = self.time_and_check(&mut loaded, anchor, group, &expected, timed.last_ns)?;
+        }
+        let Timed { screened, batch, first_ns, last_ns } = timed;
         let (ratio, mut samples) = (screened.ratio(), screened.samples);
         let own = measure::Estimate::of(&samples).median;
         if samples.len() < 3 && first_ns > LONG_NS && !self.method.cold {
@@ -188,15 +227,27 @@ impl<'a, M: Memory + ?Sized> Rig<'a, M> {
             |subject| self.sample(&mut all[subject], plans[subject].batch),
             patience,
         )?;
-        for (loaded, _) in all.iter_mut().zip(&standings).filter(|(_, standing)| standing.is_tied) {
-            self.check(loaded, 1, &expected).map_err(when("after the final timing"))?;
+        let winners = standings.iter().filter(|standing| standing.is_tied).count() as u32;
+        let mut fresh = vec![None; all.len()];
+        for (index, loaded) in all.iter_mut().enumerate().filter(|(index, _)| standings[*index].is_tied) {
+            let (began, mut times) = (Instant::now(), Vec::new());
+            while times.is_empty() || times.len() < SCRUTINY.0 && began.elapsed() * winners < SCRUTINY.1 {
+                times.push(
+                    self.check(loaded, 1 - times.len() % 2, &expected)
+                        .map_err(when("after the final timing"))?,
+                );
+            }
+            fresh[index] = (times.len() >= 3).then(|| least(&times));
         }
         all.into_iter().for_each(|loaded| self.unload(loaded));
-        let raced = standings.into_iter().zip(plans).map(|(standing, Plan { batch, is_coarse })| Raced {
-            standing,
-            batch,
-            is_coarse,
-        });
+        let raced = standings.into_iter().zip(plans).zip(fresh).map(
+            |((standing, Plan { batch, is_coarse }), fresh_ns)| Raced {
+                standing,
+                fresh_ns,
+                batch,
+                is_coarse,
+            },
+        );
         Ok(Reply::Raced(raced.collect()))
     }
 }

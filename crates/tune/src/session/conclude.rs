@@ -5,7 +5,7 @@ use std::time::Duration;
 use devprof_device::measure::{Estimate, slowdown};
 
 use super::{Outcome, Session};
-use crate::rig::{Failure, Item, Raced, Reply, Request};
+use crate::rig::{Failure, Item, Raced, Reply, Request, WAS_RIGHT};
 use crate::{Rejection, Time, Trial, Tuned, Verdict};
 
 /// So many go to the final, if their best sample is within this of the best candidate's time.
@@ -18,7 +18,7 @@ impl Session<'_> {
             self.settle_agreement()?;
         }
         let (finalists, results) = self.run_final()?;
-        let is_wrong = |entry: &super::Entry| matches!(&entry.outcome, Outcome::Rejected { rejection, .. } if rejection.verdict == Verdict::WrongOutput);
+        let is_wrong = |entry: &super::Entry| matches!(&entry.outcome, Outcome::Rejected { rejection, .. } if rejection.verdict == Verdict::WrongOutput && !rejection.message.starts_with(WAS_RIGHT));
         if has_reference && finalists.is_empty() && self.entries.iter().any(is_wrong) {
             self.test_reference();
         }
@@ -110,11 +110,7 @@ impl Session<'_> {
             let Outcome::Timed { measured, score_ns, .. } = &entry.outcome else { return None };
             let least = measured.samples.iter().copied().fold(f64::MAX, f64::min)
                 / Estimate::of(&measured.samples).median.max(1e-3);
-            (score_ns * least.max(0.5) <= CONTENDS * best).then_some((
-                place,
-                *score_ns,
-                measured.scratch_bytes,
-            ))
+            (score_ns * least <= CONTENDS * best).then_some((place, *score_ns, measured.scratch_bytes))
         };
         let mut all: Vec<_> = self.entries.iter().enumerate().filter_map(contender).collect();
         all.sort_by(|a, b| a.1.total_cmp(&b.1));
@@ -174,9 +170,14 @@ impl Session<'_> {
         if high - low > 0.1 * median {
             self.warnings.push("times scatter widely, so small differences show as ties; quieten the machine, or give the final more time".into());
         }
+        // Cold caches and a launch's own latency explain less than this.
+        if let Some(ns) = fastest.fresh_ns.filter(|ns| *ns > 10.0 * median + 50_000.0) {
+            let times = ns / median.max(1.0);
+            self.warnings.push(format!("the fastest takes {times:.0} times as long on buffers that have just been filled; check that it does not reuse what it left in an output or in scratch"));
+        }
         if fastest.is_coarse {
             self.warnings.push(
-                "the timer is too coarse for one sample of this kernel; use a larger problem, or warm caches"
+                "the timer is too coarse for one sample of this kernel; use a larger problem, or warm caches and no inout"
                     .into(),
             );
         }

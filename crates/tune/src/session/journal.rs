@@ -54,6 +54,8 @@ pub(crate) struct Journal {
     trials: HashMap<String, Outcome>,
     finals: Vec<(Vec<Config>, Option<f64>, Vec<Raced>)>,
     pub(crate) warnings: Vec<String>,
+    /// Whether the files behind the key are still as they were.
+    pub(crate) is_current: Option<Box<dyn Fn() -> bool>>,
 }
 
 impl Journal {
@@ -105,6 +107,10 @@ impl Journal {
     }
 
     fn write(&mut self, line: &Line) {
+        if self.is_current.take_if(|is_current| !is_current()).is_some() {
+            self.warnings.push("an included file changed during the run, so results may be of either version, and later ones are not saved; run it again".into());
+            self.file = None;
+        }
         let Some((file, path)) = &mut self.file else { return };
         // One write, which begins a new line whatever a kill has left.
         if let Err(cause) = file.write_all(format!("\n{}", serde_json::json!(line)).as_bytes()) {

@@ -67,15 +67,17 @@ impl Entry {
 
 fn of_reference(rejection: &Rejection) -> String {
     let hint = if rejection.verdict == Verdict::UnwrittenOutput {
-        "; if that is meant, make it an inout"
+        "; check its type and shape, and if that is meant, make it an inout"
     } else {
         ""
     };
     format!("the reference itself fails, with {rejection}{hint}")
 }
 
+/// `started` is the bench's answer to [`Request::Start`].
 pub(crate) fn run(
     bench: &mut dyn Bench,
+    started: Result<Reply, Failure>,
     points: &Points,
     journal: Journal,
     effort: Effort,
@@ -83,7 +85,7 @@ pub(crate) fn run(
 ) -> Result<Tuned, String> {
     let mut order = Order::new(points, effort.budget, effort.seed)?;
     progress(0, order.len(), None);
-    let (has_reference, warnings) = match bench.call(&Request::Start) {
+    let (has_reference, warnings) = match started {
         Ok(Reply::Started { has_reference, warnings }) => (has_reference, warnings),
         Ok(other) => return Err(format!("unexpected reply: {other:?}")),
         Err(Failure::Rejected(_, rejection)) => return Err(of_reference(&rejection)),

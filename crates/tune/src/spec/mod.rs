@@ -9,6 +9,7 @@ mod t4;
 mod toml;
 mod worker;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -22,10 +23,10 @@ pub use results::{Results, Row};
 pub use t4::{replay, write_t4};
 pub use worker::serve;
 
-use crate::rig::Method;
+use crate::rig::{Bench, Failure, Method, Request};
 use crate::session::{self, Effort, Journal};
 use crate::space::NONE_IS_VALID;
-use crate::{Config, Space, Tolerance, Value};
+use crate::{Config, Space, Tolerance, Value, Verdict};
 
 /// A spec file, or a T1 problem.
 #[derive(Clone)]
@@ -67,10 +68,29 @@ fn typed(text: &str) -> Value {
         .unwrap_or_else(|_| text.trim().into())
 }
 
+/// Reads `NAME=VALUE,...` as the name, the rest, and its values.
+fn parse_setting(setting: &str) -> Result<(&str, &str, Vec<Value>), String> {
+    let (name, text) = setting.split_once('=').ok_or(format!("`{setting}` is not NAME=VALUE"))?;
+    let values = match typed(text) {
+        Value::List(values) => values,
+        Value::Text(_) => text.split(',').map(typed).collect(),
+        one => vec![one],
+    };
+    Ok((name.trim(), text, values))
+}
+
 impl Spec {
     /// For a replay, a T1 problem needs no source.
     pub fn read(path: &Path, needs_source: bool) -> Result<Self, String> {
         let text = read_text(path).map_err(|why| format!("{why}; check the path"))?;
+        let is_results = text.starts_with('\u{1f}')
+            || text.contains("\"invalidity\"") && !text.contains("KernelSpecification");
+        if is_results {
+            return Err(format!(
+                "{} is no spec; if it holds T4 results, give it to `tune --replay`",
+                path.display()
+            ));
+        }
         let spec = if text.trim_start().starts_with('{') {
             t1::read(path, &text, needs_source)
         } else {
@@ -114,15 +134,7 @@ impl Spec {
 
     /// Takes `NAME=VALUE`. Several values, with commas, are a parameter's choices or a constant's sweep.
     pub fn set(&mut self, setting: &str) -> Result<(), String> {
-        let (name, text) = setting.split_once('=').ok_or(format!("`{setting}` is not NAME=VALUE"))?;
-        let (name, values) = (
-            name.trim(),
-            match typed(text) {
-                Value::List(values) => values,
-                Value::Text(_) => text.split(',').map(typed).collect(),
-                one => vec![one],
-            },
-        );
+        let (name, text, values) = parse_setting(setting)?;
         let unknown = format!(
             "`{name}` is no constant or parameter of the spec; there are: {}",
             self.names().join(", ")
@@ -217,10 +229,6 @@ impl Spec {
         // The seed is the search's alone, so that every run shares its results with every other.
         let method =
             Method { tolerance, seed: 0, cold: settings.cold, resolution_ns: device.1.timer_resolution_ns };
-        let key = problem.key(&device.1, method).filter(|_| !settings.is_bench);
-        let journal = key.zip(devprof_device::cache_folder()).map(|(key, folder)| {
-            Journal::open(&folder.join(format!("tune/{key}.jsonl")), &key, settings.is_fresh)
-        });
         let effort = Effort {
             budget: settings.budget.or(self.budget),
             seed: settings.seed,
@@ -228,12 +236,36 @@ impl Spec {
             timeout: Some(settings.timeout),
             ahead: 2 * std::thread::available_parallelism().map_or(1, usize::from).min(16) - 1,
         };
-        let mut bench = Isolated::new(
-            worker,
-            worker::Job { problem: problem.clone(), device: device.0, method },
-            settings.timeout,
-        );
-        let tuned = session::run(&mut bench, &points, journal.unwrap_or_default(), effort, progress)?;
+        let start = |first| {
+            let problem = Problem { first, ..problem.clone() };
+            let key = problem.key(&device.1, method).filter(|_| !settings.is_bench);
+            let job = worker::Job { problem: problem.clone(), device: device.0, method };
+            let (sources, mut bench) = (problem.fingerprints(), Isolated::new(worker, job, settings.timeout));
+            (bench.call(&Request::Start), bench, key, sources)
+        };
+        progress(0, effort.budget.unwrap_or(usize::MAX).min(points.count), None);
+        // The fault may lie in the configuration that the reference shares with a candidate.
+        let is_unbuilt = |started: &_| matches!(started, Err(Failure::Rejected(_, why)) if matches!(why.verdict, Verdict::CompileError | Verdict::LaunchError));
+        let mut attempt = start(points.config(0));
+        let mut note = String::new();
+        if is_unbuilt(&attempt.0) && !self.parameters.is_empty() {
+            let others: BTreeSet<_> = [1, points.count / 2, points.count - 1]
+                .into_iter()
+                .filter(|point| (1..points.count).contains(point))
+                .collect();
+            match others.into_iter().map(|point| start(points.config(point))).find(|other| other.0.is_ok()) {
+                Some(other) => attempt = other,
+                None => note = format!("\nIt was built with {}", problem.first),
+            }
+        }
+        let (started, mut bench, key, sources) = attempt;
+        let journal = key.zip(devprof_device::cache_folder()).map(|(key, folder)| {
+            Journal::open(&folder.join(format!("tune/{key}.jsonl")), &key, settings.is_fresh)
+        });
+        let (mut journal, watched) = (journal.unwrap_or_default(), problem.clone());
+        journal.is_current = Some(Box::new(move || watched.fingerprints() == sources));
+        let tuned = session::run(&mut bench, started, &points, journal, effort, progress)
+            .map_err(|why| why + &note)?;
         Ok(Results::new(tuned).on_device(&problem, &device.1, settings.machine.as_ref()))
     }
 }

@@ -211,6 +211,10 @@ impl Problem {
         Source { code: &kernel.code, definitions, parameters: self.args.iter().map(parameter).collect() }
     }
 
+    pub(super) fn fingerprints(&self) -> Vec<Option<String>> {
+        self.reference.iter().chain([&self.kernel]).map(|kernel| kernel.code.fingerprint()).collect()
+    }
+
     /// A hash of all that results depend on, but for the parameters' values. `None` if that cannot be known.
     pub(super) fn key(&self, device: &Info, method: Method) -> Option<String> {
         let texts = |expressions: &mut dyn Iterator<Item = &Expression>| {

@@ -36,6 +36,9 @@ struct File {
 #[derive(Default, Deserialize)]
 struct Metadata {
     timeunit: Option<String>,
+    /// Ours: the names in a configuration that are the problem's size.
+    #[serde(default)]
+    sweep: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -73,7 +76,9 @@ pub fn write_t4(all: &[Results]) -> serde_json::Value {
         .flat_map(|results| results.candidates.iter().map(move |row| (results, row)))
         .map(entry)
         .collect();
-    let metadata = json!({"timeunit": "milliseconds", "environment": {"device_query": all.first().map(|results| &results.device)}});
+    let sweep: Vec<_> =
+        all.iter().take(1).flat_map(|results| results.size.iter().map(|(name, _)| name)).collect();
+    let metadata = json!({"timeunit": "milliseconds", "sweep": sweep, "environment": {"device_query": all.first().map(|results| &results.device)}});
     json!({"schema_version": "1.0.0", "metadata": metadata, "results": entries})
 }
 
@@ -116,10 +121,13 @@ impl Entry {
             .map_or(1e6, |row| row.1);
         let named =
             INVALIDITIES.iter().find(|(verdict, _)| time.is_some_and(|time| time.value == verdict.name()));
-        match named.or(INVALIDITIES.iter().find(|(_, word)| *word == self.invalidity)).map(|row| row.0) {
+        match named
+            .or(INVALIDITIES.iter().find(|(_, word)| word.eq_ignore_ascii_case(self.invalidity.trim())))
+            .map(|row| row.0)
+        {
             Some(Verdict::Ok) => time
-                .and_then(|time| time.value.as_f64())
-                .filter(|time| *time > 0.0)
+                .and_then(|time| time.value.as_f64().or_else(|| time.value.as_str()?.trim().parse().ok()))
+                .filter(|time| *time > 0.0 && time.is_finite())
                 .map(|time| time * each)
                 .ok_or(Verdict::LaunchError),
             other => Err(other.unwrap_or(Verdict::LaunchError)),
@@ -148,16 +156,51 @@ fn points(entries: &[Entry]) -> Result<Points, String> {
     Ok(points)
 }
 
-/// A spec keeps the search to its own space.
-pub fn replay(path: &Path, spec: Option<&Spec>, budget: Option<usize>, seed: u64) -> Result<Results, String> {
+/// Keeps the entries that have the values which are set, and one size of a sweep.
+fn narrow(entries: &mut Vec<Entry>, settings: &[String], sweep: &[String]) -> Result<(), String> {
+    for setting in settings {
+        let (name, _, values) = super::parse_setting(setting)?;
+        let values: Vec<_> = values.iter().map(Value::to_string).collect();
+        entries.retain(|entry| {
+            entry.configuration.get(name).is_some_and(|value| values.contains(&value.to_string()))
+        });
+        if entries.is_empty() {
+            return Err(format!("no result has {setting}; check the name and the values"));
+        }
+    }
+    for name in sweep {
+        if entries.iter().any(|entry| entry.configuration.get(name) != entries[0].configuration.get(name)) {
+            return Err(format!(
+                "it has results for several sizes, which do not compare; choose one with --set {name}=VALUE"
+            ));
+        }
+        entries.iter_mut().for_each(|entry| entry.configuration.0.retain(|own, _| own != name));
+    }
+    Ok(())
+}
+
+/// A spec keeps the search to its own space, and `settings` to the values that they name.
+pub fn replay(
+    path: &Path,
+    spec: Option<&Spec>,
+    settings: &[String],
+    budget: Option<usize>,
+    seed: u64,
+) -> Result<Results, String> {
     let File { metadata, results: mut entries } = read(path)?;
+    // The spec's other constants are not in the file.
+    let is_in_file = |setting: &&String| {
+        spec.is_none() || metadata.sweep.iter().any(|name| setting.split('=').next() == Some(name))
+    };
+    let settings: Vec<_> = settings.iter().filter(is_in_file).cloned().collect();
+    narrow(&mut entries, &settings, &metadata.sweep).map_err(|why| format!("{}: {why}", path.display()))?;
     let allowed = spec.map(|spec| spec.space()?.points(false)).transpose()?;
     let allowed = allowed
         .map(|points| (0..points.count).map(|point| points.config(point).key()).collect::<HashSet<_>>());
     let mut known = HashSet::new();
     entries.retain(|entry| {
         let key = entry.configuration.key();
-        entry.invalidity != "constraints"
+        !entry.invalidity.eq_ignore_ascii_case("constraints")
             && allowed.as_ref().is_none_or(|allowed| allowed.contains(&key))
             && known.insert(key)
     });
@@ -177,7 +220,12 @@ pub fn replay(path: &Path, spec: Option<&Spec>, budget: Option<usize>, seed: u64
         let time = outcome(point).map(|ns| Time::new(Estimate::of(&[ns]), vec![ns], 1));
         trials.push(Trial::new(
             points.config(point),
-            time.map_err(|verdict| Rejection::new(verdict, "so the file says")),
+            time.map_err(|verdict| {
+                Rejection::new(
+                    verdict,
+                    format!("the file has no time for it, and says `{}`", entries[point].invalidity),
+                )
+            }),
         ));
     }
     let least = trials.iter().filter_map(Trial::median_ns).min_by(f64::total_cmp);

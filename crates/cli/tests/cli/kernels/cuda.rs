@@ -8,32 +8,8 @@ use serde_json::json;
 
 use super::*;
 
-/// With pip's NVRTC, and the folder of its headers.
-fn with_nvrtc() -> Needed<(Sandbox, String)> {
-    let sandbox = apart(Sandbox::new()).with("VIRTUAL_ENV", project("target/test-tools/venv"));
-    let found =
-        sandbox.run(&[&python("nvidia.cu13")?, "-c", "import nvidia.cu13 as c; print(c.__path__[0])"]).ok();
-    Ok((sandbox, format!("{}/include", found.stdout.trim())))
-}
-
 fn with_stand_in() -> Needed<Sandbox> {
-    let ((sandbox, headers), source) = (with_nvrtc()?, project("crates/cli/tests/kernels/stand_in_cuda.c"));
-    sandbox
-        .run(&[
-            &tool("cc")?,
-            "-shared",
-            "-fPIC",
-            "-Wall",
-            "-Werror",
-            "-I",
-            &headers,
-            &source,
-            "-o",
-            "libcuda.so.1",
-        ])
-        .ok();
-    let folder = sandbox.path("");
-    Ok(sandbox.with("LD_LIBRARY_PATH", folder))
+    apart(Sandbox::new()).with_nvrtc()?.with_driver("13.0")
 }
 
 #[test]
@@ -88,7 +64,7 @@ fn the_driver_is_called_as_its_header_says() {
 
 #[test]
 fn faults_are_told_apart_on_a_gpu() {
-    let sandbox = with_nvrtc().map_or_else(|_| apart(Sandbox::new()), |(sandbox, _)| sandbox);
+    let sandbox = apart(Sandbox::new()).with_nvrtc().unwrap_or_else(|_| apart(Sandbox::new()));
     let inherited = ["LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_VISIBLE_DEVICES"]
         .map(|name| Some((name, std::env::var_os(name)?)));
     let sandbox =

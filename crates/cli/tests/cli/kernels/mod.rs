@@ -14,6 +14,7 @@ mod faults;
 mod interchange;
 mod results;
 mod specs;
+mod state;
 mod timers;
 mod tuner;
 

@@ -48,6 +48,41 @@ pub(crate) fn c_program(name: &str) -> Needed<&'static str> {
     })
 }
 
+pub(crate) const CUDA_VERSIONS: [&str; 3] = ["12.0", "12.9", "13.0"];
+
+/// The folder of the stand-ins for NVIDIA's driver and CUPTI, and of their programs, built for this CUDA.
+pub(crate) fn stand_ins(version: &str) -> Needed<&'static str> {
+    let name = format!("cuda-{version}");
+    once(&name, || {
+        if !Path::new(&project(&format!("target/test-tools/cuda/{version}/installed.txt"))).exists() {
+            return Err(format!("the headers and CUPTI of CUDA {version}"));
+        }
+        tool("cc")?;
+        let built_well =
+            Command::new(project("crates/cli/tests/cuda/build")).args([version, &built(&name)]).status();
+        assert!(built_well.unwrap().success());
+        Ok(built(&name))
+    })
+}
+
+impl Sandbox {
+    /// With that driver on the loader's path. CUPTI is not on it.
+    pub(crate) fn with_driver(self, version: &str) -> Needed<Self> {
+        let folder = stand_ins(version)?;
+        let path = format!("{folder}:{}", std::env::var("PATH").unwrap());
+        Ok(self.with("LD_LIBRARY_PATH", folder).with("PATH", path))
+    }
+
+    pub(crate) fn with_cuda(self, version: &str) -> Needed<Self> {
+        let cupti = format!("{}/cupti/libcupti.so.{}", stand_ins(version)?, &version[..2]);
+        Ok(self.with_driver(version)?.with("DEVPROF_CUPTI", cupti))
+    }
+
+    pub(crate) fn with_nvrtc(self) -> Needed<Self> {
+        python("nvidia.cu13").map(|_| self.with("VIRTUAL_ENV", project("target/test-tools/venv")))
+    }
+}
+
 /// The `devprof` crate's `tests/programs/workload.rs`.
 pub(crate) fn workload() -> &'static str {
     workload_with("")

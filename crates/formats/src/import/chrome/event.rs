@@ -42,6 +42,7 @@ pub(super) enum Category {
     Fallback,
     Frame,
     Step,
+    Overhead,
     Unknown,
 }
 
@@ -64,6 +65,7 @@ impl Category {
             (b"wait", true) => Self::Wait,
             (b"fallback", true) => Self::Fallback,
             (b"step", true) => Self::Step,
+            (b"overhead", true) => Self::Overhead,
             (
                 b"xpu_runtime"
                 | b"xpu_driver"

@@ -93,6 +93,7 @@ impl Merger {
                 Category::Fallback => Kind::Fallback,
                 Category::Frame => Kind::Frame,
                 Category::Step => Kind::Step,
+                Category::Overhead => Kind::Overhead,
             };
             let details = Arguments::parse(arguments).details(&mut self.builder, category, &text);
             let name =

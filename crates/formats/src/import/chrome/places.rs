@@ -143,7 +143,7 @@ fn adopt_work(builder: &mut Builder, streams: &[u32]) {
         builder.trace.spans.name[row] = builder.name(&vocabulary::demangled(&name));
         (builder.trace.spans.kind[row], builder.trace.spans.measured[row]) = (kind, Measured::Device);
     }
-    let Builder { calls, work, trace, .. } = builder;
+    let Builder { links: devprof_trace::Links { calls, work }, trace, .. } = builder;
     work.extend(calls.extract_if(.., |&mut (_, row)| streams.contains(&trace.spans.track[row as usize])));
     for &mut (_, row) in calls {
         trace.spans.kind[row as usize] = vocabulary::kind_of_call(trace.name_of(row as usize));

@@ -1,15 +1,14 @@
 // A stand-in for NVIDIA's driver, compiled against its header. It takes real cubins and cannot run them: every
 // kernel is `y[i] = 2 * x[i]` for i < n, which takes 3200 / block µs on a clock of its own, and faults at block 64.
+// The kernel of `devices --check` takes a microsecond a round, and is traced.
 
-#define _GNU_SOURCE
-#include <cuda.h>
 #include <elf.h>
-#include <stdlib.h>
-#include <string.h>
+
+#include "stand_in.h"
 
 struct CUctx_st { int unused; } context;
 struct CUevent_st { double ms; };
-struct CUmod_st { char *image; size_t size; int shared_limit; };
+struct CUmod_st { char *image; size_t size; int shared_limit, is_check; };
 
 static __thread int depth;
 static CUresult fault;
@@ -17,7 +16,6 @@ static double now_ms;
 
 #define IN_CONTEXT if (!depth) return CUDA_ERROR_INVALID_CONTEXT; if (fault) return fault
 
-CUresult cuInit(unsigned flags) { return flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS; }
 CUresult cuGetErrorName(CUresult error, const char **name) {
     *name = error == CUDA_ERROR_ILLEGAL_ADDRESS ? "CUDA_ERROR_ILLEGAL_ADDRESS" : "CUDA_ERROR_INVALID_VALUE";
     return CUDA_SUCCESS;
@@ -47,11 +45,31 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) { IN_CONTEXT; *stream 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *own) { *own = &context; return CUDA_SUCCESS; }
 CUresult cuStreamSynchronize(CUstream stream) { IN_CONTEXT; return CUDA_SUCCESS; }
 
-CUresult cuMemAlloc(CUdeviceptr *at, size_t bytes) { IN_CONTEXT; *at = (CUdeviceptr)malloc(bytes); return CUDA_SUCCESS; }
-CUresult cuMemFree(CUdeviceptr at) { IN_CONTEXT; free((void *)at); return CUDA_SUCCESS; }
+CUresult cuMemAlloc(CUdeviceptr *at, size_t bytes) {
+    IN_CONTEXT;
+    struct call call = DRIVER(cuMemAlloc_v2, NULL);
+    *at = (CUdeviceptr)malloc(bytes);
+    note_memory(call, CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, *at, bytes);
+    return leave(call, 0), CUDA_SUCCESS;
+}
+CUresult cuMemFree(CUdeviceptr at) {
+    IN_CONTEXT;
+    struct call call = DRIVER(cuMemFree_v2, NULL);
+    note_memory(call, CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, at, 0);
+    free((void *)at);
+    return leave(call, 0), CUDA_SUCCESS;
+}
 static CUresult copy(void *to, const void *from, size_t bytes) { IN_CONTEXT; memcpy(to, from, bytes); return CUDA_SUCCESS; }
-CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) { return copy((void *)to, from, bytes); }
-CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) { return copy(to, (void *)from, bytes); }
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
+    struct call call = DRIVER(cuMemcpyHtoD_v2, NULL);
+    queue_copy(call, CUPTI_ACTIVITY_MEMCPY_KIND_HTOD, CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, bytes);
+    return leave(call, 0), copy((void *)to, from, bytes);
+}
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
+    struct call call = DRIVER(cuMemcpyDtoH_v2, NULL);
+    queue_copy(call, CUPTI_ACTIVITY_MEMCPY_KIND_DTOH, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE, bytes);
+    return leave(call, 0), copy(to, (void *)from, bytes);
+}
 CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t bytes) { return copy((void *)to, (void *)from, bytes); }
 CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) { IN_CONTEXT; now_ms += bytes / 1e9; return CUDA_SUCCESS; }
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) { return cuMemsetD8(to, value, bytes); }
@@ -68,6 +86,7 @@ CUresult cuModuleUnload(CUmodule module) { IN_CONTEXT; free(module->image); free
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
     IN_CONTEXT;
     *function = (CUfunction)module;
+    module->is_check = !strcmp(name, "devprof_check");
     return memmem(module->image, module->size, name, strlen(name) + 1) ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 CUresult cuModuleGetGlobal(CUdeviceptr *at, size_t *bytes, CUmodule module, const char *name) { return CUDA_ERROR_NOT_FOUND; }
@@ -86,6 +105,13 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute what, int 
 CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned wide, unsigned high, unsigned deep,
                         unsigned shared, CUstream stream, void **values, void **extra) {
     IN_CONTEXT;
+    if (((CUmodule)function)->is_check) {
+        struct call call = DRIVER(cuLaunchKernel, "devprof_check");
+        unsigned rounds = *(unsigned *)values[1];
+        queue_kernel(call, "devprof_check", 7, 1000ull * rounds);
+        now_ms += rounds / (getenv("STAND_IN_FAST_TIMER") ? 2e3 : 1e3);
+        return leave(call, 0), CUDA_SUCCESS;
+    }
     if (wide > 1024 || y * z * high * deep != 1 || shared > ((CUmodule)function)->shared_limit) return CUDA_ERROR_INVALID_VALUE;
     for (int i = 0; i < x * wide && i < *(int *)values[2]; i++) (*(float **)values[0])[i] = 2 * (*(float **)values[1])[i];
     now_ms += 3.2 / wide;
@@ -96,7 +122,11 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
 CUresult cuEventCreate(CUevent *event, unsigned flags) { IN_CONTEXT; *event = malloc(sizeof **event); return CUDA_SUCCESS; }
 CUresult cuEventRecord(CUevent event, CUstream stream) { IN_CONTEXT; event->ms = now_ms; return CUDA_SUCCESS; }
 CUresult cuEventQuery(CUevent event) { return fault; }
-CUresult cuEventSynchronize(CUevent event) { return fault; }
+CUresult cuEventSynchronize(CUevent event) {
+    struct call call = DRIVER(cuEventSynchronize, NULL);
+    wait_for_device(call, CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_EVENT_SYNCHRONIZE, CUPTI_SYNCHRONIZATION_INVALID_VALUE);
+    return leave(call, 0), fault;
+}
 CUresult cuEventDestroy(CUevent event) { free(event); return CUDA_SUCCESS; }
 // The header gives this name to a later version. The driver exports both.
 #undef cuEventElapsedTime

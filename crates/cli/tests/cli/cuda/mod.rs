@@ -1,0 +1,40 @@
+//! Recording CUDA, through stand-ins for the driver and CUPTI, and NVTX, for real.
+
+mod failures;
+mod headers;
+mod nvtx;
+mod records;
+mod replay;
+mod windows;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn cuda() -> Needed<Sandbox> {
+    Sandbox::new().with_cuda("13.0")
+}
+
+/// `tests/cuda/program.c`, with the things that it is to do.
+fn program(things: &str) -> Vec<&str> {
+    ["program"].into_iter().chain(things.split_whitespace()).collect()
+}
+
+fn warnings(report: &Value) -> &Value {
+    &report["capture"]["warnings"]
+}
+
+/// Each kernel's name and count, by name.
+fn kernels(report: &Value) -> Vec<(&str, i64)> {
+    let mut all: Vec<_> = rows(report, "kernels")
+        .iter()
+        .map(|row| (row["name"].as_str().unwrap(), number(&row["count"])))
+        .collect();
+    all.sort_unstable();
+    all
+}
+
+#[track_caller]
+fn assert_whole(report: &Value) {
+    assert_has(&report["capture"], json!({"complete": true, "dropped": 0, "repaired": 0}));
+}

@@ -1,0 +1,89 @@
+//! Events that a driver reports after they happened, with times on the steady clock.
+//!
+//! They are written even when the window has closed, since they may belong inside it. `at` is when they came.
+
+use std::time::Duration;
+
+use super::{Device, Name, Queue, Site, process, thread};
+use crate::clock::{self, Ticks};
+use crate::format::{EventId, Kind, Record};
+
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    pub kind: Kind,
+    pub site: &'a Site,
+    pub name: &'a str,
+    /// Shared by a call and the work that it launched; 0 for none.
+    pub correlation: u32,
+    /// 0 if it has no time.
+    pub start: u64,
+    /// `None` if it had not ended.
+    pub length: Option<u64>,
+}
+
+#[inline]
+pub fn call(at: Ticks, thread: u32, Event { kind, site, name, correlation, start, length }: Event) {
+    thread::open(Some(at), |stream| {
+        let site = Name::Fixed(site, name).resolve(stream).0;
+        Record::ReportedCall { kind, site, thread, correlation, start, length }
+    });
+}
+
+#[inline]
+pub fn work(
+    at: Ticks,
+    queue: &Queue,
+    Event { kind, site, name, correlation, start, length }: Event,
+    details: &[u8],
+) {
+    thread::open(Some(at), |stream| {
+        let (site, queue) = (Name::Fixed(site, name).resolve(stream).0, queue.id(stream));
+        Record::ReportedWork { kind, site, queue, correlation, start, length, details }
+    });
+    process::watch(|watch| {
+        let id = watch.launch(EventId::NONE, EventId::NONE, kind, name, details);
+        watch.done(id, length.filter(|_| start != 0).map(|ns| ns as f64));
+    });
+}
+
+/// An allocation or a free. A free's size may be unknown, and is then 0.
+pub fn memory(at: Ticks, device: &Device, buffer: u64, is_free: bool, bytes: u64, time: u64) {
+    let net = device.add_reported(if is_free { bytes.wrapping_neg() } else { bytes });
+    thread::open(Some(at), |stream| Record::ReportedMemory {
+        device: device.id(stream),
+        buffer,
+        is_free,
+        bytes,
+        time,
+        net,
+    });
+}
+
+/// States the memory in use, if keep-last may remove the allocations themselves.
+pub fn restate_memory(device: &Device, time: u64) {
+    let keeps_last = process::with_session(|session| session.fixed.keep_last.is_some());
+    if keeps_last == Some(true) && device.memory_is_due() {
+        memory(clock::now(), device, 0, false, 0, time);
+    }
+}
+
+/// Notes that the driver has more to report, and since when it has held any back.
+pub fn owed(period: Duration, held: Option<u64>) {
+    thread::note(Record::Owed { period_ms: period.as_millis().max(1) as u32, held });
+}
+
+/// Notes that it has reported all.
+pub fn settled() {
+    thread::note(Record::Owed { period_ms: 0, held: None });
+}
+
+pub fn unreported(dropped: u64, unknown: u64) {
+    if dropped > 0 || unknown > 0 {
+        thread::note(Record::Unreported { dropped, unknown });
+    }
+}
+
+/// Notes that tracing begins only now, in a window that was already open.
+pub fn attached_late() {
+    process::with_stream(|stream| stream.write(&Record::Attached {}));
+}

@@ -1,0 +1,120 @@
+//! Which stretches of a run are recorded: its window in time, and its capture ranges.
+//!
+//! Every process writes events while any is inside a range. Which of them are kept is settled afterwards.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use super::{is_recording, process, warn};
+use crate::format::Record;
+use crate::session::{Halt, Session};
+use crate::settings::{CaptureRanges, Trigger};
+use crate::sys;
+
+/// Only `devprof record` makes a session with ranges, so a process and its forks know one at most.
+static RANGED: OnceLock<Arc<Session>> = OnceLock::new();
+/// A process's id in the high half, so that a forked child starts afresh, and how many beginnings and ends of
+/// ranges it has passed.
+static EDGES: AtomicU64 = AtomicU64::new(0);
+
+pub(super) fn set_session(session: &Arc<Session>) {
+    if session.fixed.capture_ranges.is_some() {
+        RANGED.get_or_init(|| Arc::clone(session));
+    }
+}
+
+pub(super) fn is_in_range() -> bool {
+    RANGED.get().is_some_and(|session| session.in_range().load(Relaxed) > 0)
+}
+
+fn ranges() -> Option<CaptureRanges> {
+    is_recording().then(|| RANGED.get()?.fixed.capture_ranges)?
+}
+
+/// What begins a capture range, if only those are recorded.
+pub fn trigger() -> Option<Trigger> {
+    ranges().map(|ranges| ranges.trigger)
+}
+
+fn edges(word: u64) -> u32 {
+    if (word >> 32) as u32 == std::process::id() { word as u32 } else { 0 }
+}
+
+/// Begins a capture range, if that is what `trigger` is for and the process is not in one.
+pub fn begin_range(trigger: Trigger) -> bool {
+    pass_edge(trigger, true)
+}
+
+pub fn end_range(trigger: Trigger) {
+    pass_edge(trigger, false);
+}
+
+fn pass_edge(trigger: Trigger, begins: bool) -> bool {
+    let Some(ranges) = ranges().filter(|ranges| ranges.trigger == trigger) else { return false };
+    let next = |word| {
+        let passed = edges(word);
+        (passed.is_multiple_of(2) == begins && passed / 2 < ranges.most)
+            .then(|| u64::from(std::process::id()) << 32 | u64::from(passed + 1))
+    };
+    if let Err(word) = EDGES.fetch_update(Relaxed, Relaxed, next) {
+        static SAID: AtomicBool = AtomicBool::new(false);
+        if begins && edges(word) / 2 == ranges.most && !SAID.swap(true, Relaxed) {
+            warn(&match ranges.most {
+                1 => "only the first capture range was recorded; `--capture-range-end repeat` records more"
+                    .into(),
+                most => format!("only the first {most} capture ranges were recorded"),
+            });
+        }
+        return false;
+    }
+    process::with_stream(|stream| stream.write(&Record::CaptureRange { begins }));
+    RANGED.get().map(|session| session.in_range().fetch_add(if begins { 1 } else { u64::MAX }, Relaxed));
+    true
+}
+
+/// Whether this process's devices are to be traced.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Window {
+    Open,
+    /// It may open later, though not within this time.
+    Closed(Duration),
+    Over,
+}
+
+pub fn window() -> Window {
+    let Some((time, halt)) =
+        process::with_session(|session| (session.fixed.window.clone(), session.halted()))
+    else {
+        return Window::Over;
+    };
+    let (now, passed) = (sys::steady_ns(), edges(EDGES.load(Relaxed)));
+    match ranges() {
+        _ if now >= time.end || halt == Some(Halt::Closed) => Window::Over,
+        Some(ranges) if passed / 2 >= ranges.most => Window::Over,
+        _ if now < time.start => Window::Closed(Duration::from_nanos(time.start - now)),
+        // A process with no range of its own follows the others'.
+        Some(_) if passed.is_multiple_of(2) && (passed > 0 || !is_in_range()) => {
+            Window::Closed(Duration::ZERO)
+        }
+        _ => Window::Open,
+    }
+}
+
+/// Has the injected library act on a range that another copy of the recorder has begun, before the program goes on.
+pub fn tell_injected() {
+    #[cfg(target_os = "linux")]
+    if let Some(path) = std::env::var_os(crate::settings::CUDA_INJECTION)
+        && let Ok(path) = std::ffi::CString::new(path.into_encoded_bytes())
+    {
+        // SAFETY: nothing new is loaded. Only our library has the symbol, with this type, and it is never unloaded.
+        unsafe {
+            let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            if !library.is_null() {
+                let found = libc::dlsym(library, c"devprof_range_began".as_ptr());
+                std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn()>>(found)
+                    .inspect(|call| call());
+            }
+        }
+    }
+}

@@ -1,0 +1,43 @@
+"""Trains a small transformer, and marks three steps: `model.py DEVICE [TRACE.json]`.
+
+With a file it profiles them itself with torch.profiler. Otherwise they are a capture range.
+"""
+
+import sys
+from contextlib import nullcontext
+from importlib import import_module
+
+
+def main() -> None:
+    torch = import_module("torch")
+    device = sys.argv[1]
+    is_cuda = device == "cuda"
+    torch.manual_seed(0)
+    layer = torch.nn.TransformerEncoderLayer(128, 4, 256, dropout=0.0, batch_first=True)
+    model = torch.nn.TransformerEncoder(layer, 2).to(device)
+    optimizer = torch.optim.AdamW(model.parameters())
+    batch = torch.randn(8, 32, 128)
+
+    def train() -> None:
+        for _ in range(3):
+            with torch.cuda.nvtx.range("step") if is_cuda else nullcontext():
+                optimizer.zero_grad()
+                loss = model(batch.to(device)).square().mean()
+                loss.backward()
+                optimizer.step()
+                print(loss.item())
+
+    train()
+    if len(sys.argv) > 2:
+        with torch.profiler.profile() as profiler:
+            train()
+        profiler.export_chrome_trace(sys.argv[2])
+    else:
+        with torch.cuda.profiler.profile() if is_cuda else nullcontext():
+            train()
+    # CUPTI is detached during these, which must come out the same.
+    train()
+
+
+if __name__ == "__main__":
+    main()
