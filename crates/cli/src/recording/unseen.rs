@@ -41,6 +41,8 @@ impl Runtimes {
     /// This finds them even if the program is gone before it can be looked at.
     pub(super) fn note_linked(&mut self, executable: &Path) -> Option<()> {
         let mut file = ElfStream::<AnyEndian, _>::open_stream(File::open(executable).ok()?).ok()?;
+        // nvcc links CUDA's runtime in, and leaves the kernels in this section.
+        self.0.extend(file.section_header_by_name(".nv_fatbin").ok().flatten().map(|_| Runtime::Cuda));
         let needed = file.dynamic().ok()??.iter().filter(|entry| entry.d_tag == elf::abi::DT_NEEDED);
         let needed: Vec<_> = needed.map(|entry| entry.d_val() as usize).collect();
         let (_, strings) = file.dynamic_symbol_table().ok()??;

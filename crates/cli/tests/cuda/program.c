@@ -127,6 +127,7 @@ static void flood(long records) {
         leave(call, 0);
         if (i == records / 20) early = resident_kb();
     }
+    if (!tool) return;
     printf("%f %f %ld %ld %d\n", (double)tool->client_ns / records, (double)tool->walk_ns / records, early, resident_kb(), tool->buffers_seen);
 }
 

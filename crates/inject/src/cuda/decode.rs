@@ -39,7 +39,7 @@ struct Decoder {
 struct Places {
     devices: FxHashMap<u32, Arc<Device>>,
     device_of: FxHashMap<u32, u32>,
-    queues: FxHashMap<[u32; 3], Queue>,
+    queues: FxHashMap<(u32, u64), Queue>,
 }
 
 impl Places {
@@ -47,18 +47,23 @@ impl Places {
         self.devices.entry(id).or_insert_with(|| Arc::new(Device::new(id, String::new())))
     }
 
-    #[inline]
-    fn queue(&mut self, key @ [device, context, stream]: [u32; 3]) -> &Queue {
-        let Self { devices, device_of, queues } = self;
-        queues.entry(key).or_insert_with(|| {
-            device_of.insert(context, device);
-            let device =
-                devices.entry(device).or_insert_with(|| Arc::new(Device::new(device, String::new())));
-            let stream = Some(stream).filter(|stream| *stream != CUPTI_SYNCHRONIZATION_INVALID_VALUE);
-            let name =
-                stream.map_or(format!("context {context}"), |id| format!("stream {id}, context {context}"));
-            Queue::new(Arc::clone(device), name).numbered(stream)
-        })
+    #[inline(always)]
+    fn queue(&mut self, [device, context, stream]: [u32; 3]) -> &Queue {
+        let key = (device, u64::from(context) << 32 | u64::from(stream));
+        if !self.queues.contains_key(&key) {
+            let queue = self.new_queue(device, context, stream);
+            self.queues.insert(key, queue);
+        }
+        &self.queues[&key]
+    }
+
+    #[cold]
+    fn new_queue(&mut self, device: u32, context: u32, stream: u32) -> Queue {
+        self.device_of.insert(context, device);
+        let stream = Some(stream).filter(|stream| *stream != CUPTI_SYNCHRONIZATION_INVALID_VALUE);
+        let name =
+            stream.map_or(format!("context {context}"), |id| format!("stream {id}, context {context}"));
+        Queue::new(Arc::clone(self.device(device)), name).numbered(stream)
     }
 }
 
@@ -77,6 +82,7 @@ struct Wait {
 pub(super) unsafe fn buffer(cupti: &Cupti, start: *mut u8, used: usize) {
     let decoder = &mut *lock(&DECODER);
     (decoder.at, decoder.is_forced) = (clock::now(), IS_FORCED.load(Relaxed));
+    decoder.names.begin_buffer();
     let mut record = std::ptr::null();
     let result = loop {
         // SAFETY: the caller's promise; CUPTI knows each record's length, and gives only whole ones.

@@ -50,21 +50,27 @@ pub(super) enum Other {
 
 #[derive(Default)]
 pub(super) struct Names {
-    by_address: FxHashMap<usize, (Box<CStr>, Arc<Name>)>,
+    /// Each with the buffer in which it was last found to be right.
+    by_address: FxHashMap<usize, (Box<CStr>, Arc<Name>, u64)>,
+    buffers: u64,
     by_symbol: FxHashMap<Box<CStr>, Arc<Name>>,
     calls: FxHashMap<u64, Option<Name>>,
     others: FxHashMap<Other, Name>,
 }
 
 impl Names {
+    pub(super) fn begin_buffer(&mut self) {
+        self.buffers += 1;
+        if self.by_address.len() > 2 * self.by_symbol.len() + 1024 {
+            self.by_address.clear();
+        }
+    }
+
     /// # Safety
     /// `symbol` must be null or a C string.
     #[inline]
     pub(super) unsafe fn kernel(&mut self, symbol: *const c_char) -> &Name {
         let symbol = if symbol.is_null() { c"(name lost)".as_ptr() } else { symbol };
-        if self.by_address.len() > 2 * self.by_symbol.len() + 1024 {
-            self.by_address.clear();
-        }
         let mut find = || {
             // SAFETY: the caller's promise.
             let symbol = unsafe { CStr::from_ptr(symbol) };
@@ -72,12 +78,14 @@ impl Names {
                 .by_symbol
                 .entry(symbol.into())
                 .or_insert_with(|| Arc::new(Name::new(symbol.to_string_lossy())));
-            (symbol.into(), Arc::clone(name))
+            (symbol.into(), Arc::clone(name), self.buffers)
         };
         let known = self.by_address.entry(symbol as usize).or_insert_with(&mut find);
         // Once a module is unloaded, its names' addresses may serve for others.
         // SAFETY: both are C strings.
-        if unsafe { libc::strcmp(known.0.as_ptr(), symbol) } != 0 {
+        if std::mem::replace(&mut known.2, self.buffers) != self.buffers
+            && unsafe { libc::strcmp(known.0.as_ptr(), symbol) } != 0
+        {
             *known = find();
         }
         &known.1

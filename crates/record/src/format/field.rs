@@ -39,6 +39,17 @@ impl Field<'_> for u64 {
     #[inline]
     fn put(&self, out: &mut Output) {
         let mut rest = *self;
+        // Times and ids are long, so their groups of 7 bits are spread out at once.
+        if (1 << 14..1 << 56).contains(&rest)
+            && let Some(place) = out.bytes.get_mut(out.len..).and_then(<[u8]>::first_chunk_mut)
+        {
+            let len = rest.ilog2() as usize / 7 + 1;
+            rest = rest & 0xfff_ffff | rest >> 28 << 32;
+            rest = rest & 0x0000_3fff_0000_3fff | (rest & 0x0fff_c000_0fff_c000) << 2;
+            rest = rest & 0x007f_007f_007f_007f | (rest & 0x3f80_3f80_3f80_3f80) << 1;
+            *place = (rest | 0x8080_8080_8080_8080 >> (72 - 8 * len)).to_le_bytes();
+            return out.len += len;
+        }
         while rest >= 0x80 {
             out.byte(rest as u8 | 0x80);
             rest >>= 7;
@@ -193,5 +204,24 @@ impl Field<'_> for HostSample {
     fn take(input: &mut &[u8]) -> Option<Self> {
         let [before, ns, after] = Field::take(input)?;
         Some(Self { before: Ticks(before), ns, after: Ticks(after) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_has_the_same_bytes_however_much_room_is_left() {
+        for value in (0..64).flat_map(|bits| [1 << bits, (1 << bits) - 1, 0xdead_beef_1234_5678u64 >> bits]) {
+            let (mut roomy, len) = ([0; 16], value.max(1).ilog2() as usize / 7 + 1);
+            let mut tight = vec![0; len];
+            for bytes in [&mut roomy[..], &mut tight] {
+                let mut out = Output::new(bytes);
+                value.put(&mut out);
+                assert_eq!(out.len, len);
+            }
+            assert_eq!((&roomy[..len], u64::take(&mut &tight[..])), (&tight[..], Some(value)));
+        }
     }
 }

@@ -21,22 +21,24 @@ impl Declared {
         ((word >> 32) as u32 == generation).then_some(word as u32)
     }
 
-    #[inline]
+    #[inline(always)]
     fn id(&self, stream: &Stream, declare: impl FnOnce(u32)) -> u32 {
-        self.id_in(stream.generation).unwrap_or_else(|| {
-            static NEXT: AtomicU32 = AtomicU32::new(1);
-            let _ = self.0.fetch_update(Relaxed, Relaxed, |word| {
-                (word == 0).then(|| NEXT.fetch_add(1, Relaxed).into())
-            });
-            let id = self.0.load(Relaxed) as u32;
-            // Two threads may both get here; a repeated declaration is harmless.
-            declare(id);
-            self.0.store(
-                u64::from(stream.generation) << 32 | u64::from(id),
-                std::sync::atomic::Ordering::Release,
-            );
-            id
-        })
+        self.id_in(stream.generation).unwrap_or_else(|| self.declare(stream, declare))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn declare(&self, stream: &Stream, declare: impl FnOnce(u32)) -> u32 {
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        let _ = self
+            .0
+            .fetch_update(Relaxed, Relaxed, |word| (word == 0).then(|| NEXT.fetch_add(1, Relaxed).into()));
+        let id = self.0.load(Relaxed) as u32;
+        // Two threads may both get here; a repeated declaration is harmless.
+        declare(id);
+        self.0
+            .store(u64::from(stream.generation) << 32 | u64::from(id), std::sync::atomic::Ordering::Release);
+        id
     }
 }
 
@@ -78,7 +80,7 @@ impl<'a> Name<'a> {
         text
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn resolve(self, stream: &Stream) -> (u32, &'a str) {
         let Self::Fixed(site, name) = self else { return (0, self.text()) };
         let declare = |id| {

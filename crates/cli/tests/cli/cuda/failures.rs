@@ -83,8 +83,16 @@ fn a_profiler_that_is_around_us_keeps_its_place() {
 fn no_driver_is_named() {
     // SAFETY: it is the system's driver.
     let has_driver = unsafe { libloading::Library::new("libcuda.so.1") }.is_ok();
-    let (_, report) = Sandbox::new().record(&["--api", "cuda"], &["true"]);
-    assert_says(warnings(&report), &[if has_driver { "no CUDA call was seen" } else { "no NVIDIA driver" }]);
+    let sandbox = Sandbox::new();
+    sandbox.write("a.c", "__attribute__((section(\".nv_fatbin\"))) char kernels; int main(void) {}");
+    sandbox.run(&[&needs!(tool("cc")), "a.c"]).ok();
+    for (options, program) in [(&["--api", "cuda"][..], "true"), (&[], "./a.out")] {
+        let (_, report) = sandbox.record(options, &[program]);
+        assert_says(
+            warnings(&report),
+            &[if has_driver { "no CUDA call was seen" } else { "no NVIDIA driver" }],
+        );
+    }
     let (_, report) = needs!(cuda()).record(&["--api", "nvtx"], &program("launch a 0"));
     assert_says(warnings(&report), &["loads CUDA, which was not hooked"]);
 }

@@ -10,7 +10,9 @@ use super::*;
 fn include_folders(version: &str) -> Needed<Vec<String>> {
     stand_ins(version)?;
     let packages = fs::read_dir(project(&format!("target/test-tools/cuda/{version}/nvidia"))).unwrap();
-    Ok(packages.map(|package| format!("-I{}/include", package.unwrap().path().display())).collect())
+    let folders =
+        packages.map(|package| package.unwrap().path().join("include")).filter(|folder| folder.is_dir());
+    Ok(folders.map(|folder| format!("-I{}", folder.display())).collect())
 }
 
 /// Compiles an assertion for each declaration, and returns those that this version lacks.

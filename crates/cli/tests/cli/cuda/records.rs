@@ -176,7 +176,7 @@ fn buffers_are_reused_and_memory_is_flat() {
 #[test]
 fn keep_last_keeps_the_memory_in_use() {
     let (_, report) = needs!(cuda())
-        .record(&["--keep-last", "1MB"], &program("malloc 8 700 flood 400000 malloc 16 50 sync"));
+        .record(&["--keep-last", "4MB"], &program("malloc 8 700 flood 400000 malloc 16 50 sync"));
     assert!(
         number(&report["capture"]["discarded"]) > 100_000 && total(&report, "kernels", "count") > 0,
         "{:#}",
