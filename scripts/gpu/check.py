@@ -100,6 +100,24 @@ class Checks:
         require(linked == 150, f"{linked} of 150 kernels have a launch")
         return "150 kernels from 50 launches"
 
+    def windows(self) -> str:
+        program = ("--", sys.executable, HERE / "windows.py")
+        for name, trigger in [("cuda", "--capture-range=cudaProfilerApi"), ("nvtx", "--nvtx-capture=turn")]:
+            _, report = self.record(f"ranges-{name}", trigger, "--capture-range-end=repeat", *program)
+            counts = [row["count"] for row in report["kernels"]]
+            require(counts == [3, 3] and len(report["devices"]) == 3, f"by {name}, the kernels ran {counts} times")
+            total = sum(row["total_ns"] for row in report["kernels"])
+            require(report["ranges"][0]["device_ns"] == total, f"by {name}, the ranges are {report['ranges']}")
+        return "three ranges by each trigger, with a graph that outlives them"
+
+    def kill(self) -> str:
+        recording = (self.devprof, "record", "-o", "killed.devprof", "--", sys.executable, HERE / "windows.py", "hang")
+        self.run("sh", "-c", '! "$@"', "-", *recording)
+        report = json.loads(self.run(self.devprof, "report", "--json", "killed.devprof"))
+        most, warnings = max(row["count"] for row in report["kernels"]), report["capture"]["warnings"]
+        require(most == 63 and "CUPTI withholds" in str(warnings), f"{most} of 63 kernels are kept, with {warnings}")
+        return "all before the hung kernel is kept"
+
     def tuning(self) -> str:
         spec = HERE.parent.parent / "examples/matmul/cuda.toml"
         results = json.loads(self.run(self.devprof, "tune", spec, "--fresh", "--json"))
@@ -141,7 +159,15 @@ def main() -> int:
         parser.error(f"{out} is not an empty folder; name another")
     out.mkdir(parents=True, exist_ok=True)
     checks = Checks(Path(shutil.which(arguments.devprof) or arguments.devprof).resolve(), out)
-    steps: list[Callable[[], str]] = [checks.devices, checks.pytorch, checks.graph, checks.tuning, checks.overhead]
+    steps: list[Callable[[], str]] = [
+        checks.devices,
+        checks.pytorch,
+        checks.graph,
+        checks.windows,
+        checks.kill,
+        checks.tuning,
+        checks.overhead,
+    ]
     has_failed = False
     for step in steps:
         try:

@@ -4,6 +4,7 @@ With a file it profiles them itself with torch.profiler. Otherwise they are a ca
 """
 
 import sys
+import time
 from contextlib import nullcontext
 from importlib import import_module
 
@@ -35,7 +36,8 @@ def main() -> None:
     else:
         with torch.cuda.profiler.profile() if is_cuda else nullcontext():
             train()
-    # CUPTI is detached during these, which must come out the same.
+    # That leaves time for CUPTI to be detached, after which these must come out the same.
+    time.sleep(0.5)
     train()
 
 

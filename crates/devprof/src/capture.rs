@@ -5,8 +5,8 @@ use crate::COMPILED_IN;
 /// Begins a capture range, which lasts until the returned [`Capture`] is stopped or dropped.
 ///
 /// `devprof record --capture-range api` records only this stretch, from every API that it hooks. Work that was
-/// launched earlier is left out, and work launched inside is kept whenever it runs. In any other run, or inside
-/// another range, it does nothing.
+/// launched earlier is left out, and work launched inside is kept whenever it runs. Ranges that overlap, on any
+/// threads, make one. In any other run it does nothing.
 ///
 /// ```
 /// let capture = devprof::capture();
@@ -35,8 +35,8 @@ impl Capture {
 
 impl Drop for Capture {
     fn drop(&mut self) {
-        if COMPILED_IN && self.began {
-            devprof_record::end_range(Trigger::Api);
+        if COMPILED_IN && self.began && devprof_record::end_range(Trigger::Api) {
+            devprof_record::tell_injected();
         }
     }
 }

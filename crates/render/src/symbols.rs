@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::page::cut;
 
-/// Leaves out the return type, the parameters and the namespaces. Any other name stays as it is.
+/// Leaves out the return type, the parameters, the namespaces and lambdas' numbers. Any other name stays as it is.
 fn plain(name: &str) -> String {
     if !(name.starts_with("void ") || name.ends_with(')') && name.contains("::") && !name.contains(" (")) {
         return name.into();
@@ -30,7 +30,17 @@ fn plain(name: &str) -> String {
             _ => short.push(next),
         }
     }
-    short.replace(" >", ">")
+    for (open, close) in [("::{lambda", '}'), ("::[lambda", ']')] {
+        while let Some((start, len)) =
+            short.find(open).and_then(|start| Some((start, short[start..].find(close)?)))
+        {
+            short.replace_range(start..=start + len, "");
+        }
+    }
+    // Nsight Systems gives each number's type.
+    ["(int)", "(unsigned int)", "(unsigned long)", "(bool)"]
+        .iter()
+        .fold(short.replace(" >", ">"), |short, cast| short.replace(cast, ""))
 }
 
 /// Shows the start, and then the place where it first differs from the most alike of the others.
@@ -56,8 +66,11 @@ pub(crate) fn shortened(rows: &[(&str, String)], width: usize) -> Vec<String> {
         let alike: Vec<_> =
             order.chunk_by(|&a, &b| shown[a] == shown[b]).filter(|rows| rows.len() > 1).collect();
         for rows in alike {
-            for (place, &row) in rows.iter().enumerate() {
-                let near = rows[place.saturating_sub(1)..].iter().take(3).map(|&other| texts[other].as_str());
+            let mut distinct: Vec<_> = rows.iter().map(|&row| texts[row].as_str()).collect();
+            distinct.dedup();
+            for &row in rows {
+                let place = distinct.partition_point(|other| *other < texts[row].as_str());
+                let near = distinct[place.saturating_sub(1)..].iter().take(3).copied();
                 let others: Vec<_> = near.filter(|other| *other != texts[row]).collect();
                 shown[row] = apart(&texts[row], &others, width).unwrap_or(std::mem::take(&mut shown[row]));
             }
@@ -80,7 +93,7 @@ mod tests {
         let fill = "void at::native::fill<4, at::native::Op<float>, std::array<char*, 1ul> >(int, std::array<char*, 1ul>)";
         assert_eq!(plain(fill), "fill<4, Op<float>, array<char*, 1ul>>");
         let copy = "void (anonymous namespace)::each<at::copy(at::It&)::{lambda()#3}::operator()() const::{lambda(float)#1}>(int)";
-        assert_eq!(plain(copy), "each<copy::{lambda#3}::{lambda#1}>");
+        assert_eq!(plain(copy), "each<copy>");
         for other in ["aten::mm", "Memcpy HtoD (Pageable -> Device)", "scale(float*)", "void"] {
             assert_eq!(plain(other), other);
         }

@@ -37,7 +37,10 @@ pub(crate) fn conclude(session: Session, unseen: &Unseen, quiet: bool) -> Result
             name.starts_with("cuda")
                 || name.strip_prefix("cu").is_some_and(|rest| rest.starts_with(char::is_uppercase))
         };
-        let met_cuda = capture.gaps.iter().any(|gap| gap.contains("CUDA") || gap.contains("CUPTI"))
+        let met_cuda = capture
+            .gaps
+            .iter()
+            .any(|gap| ["CUDA", "CUPTI", "capture range"].iter().any(|word| gap.contains(word)))
             || (0..trace.spans.len())
                 .any(|row| trace.spans.kind[row] == Kind::Call && is_cudas(trace.name_of(row)));
         let warnings = unseen.warnings(events > 0 || capture.dropped > 0 || capture.discarded > 0, met_cuda);

@@ -2,7 +2,7 @@
 // It ends the process if its client breaks the documented protocol.
 //
 // STAND_IN_LATE keeps calls and work in different buffers, and hands buffers over late and the newest first.
-// STAND_IN_SUBSCRIBE, STAND_IN_REFUSE and STAND_IN_VERSION give a result, a kind to refuse, and a version.
+// STAND_IN_SUBSCRIBE, STAND_IN_FLUSH, STAND_IN_REFUSE and STAND_IN_VERSION give two results, a kind to refuse, and a version.
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -156,7 +156,6 @@ static void begin(void) {
     pthread_mutex_lock(&lock);
     if (tool) return;
     own.callback = callback, own.record = record, own.deliver = deliver, own.thread = thread, own.name = name;
-    own.offset = time(NULL) * 1000 * MS - now();
     tool = &own;
 }
 
@@ -207,13 +206,7 @@ CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type) {
     state.has_system_ids = type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM;
     return end(CUPTI_SUCCESS);
 }
-CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock) {
-    begin();
-    REQUIRE(!own.kinds, "the clock was changed while tracing");
-    uint64_t before = now(), theirs = clock();
-    own.offset = before <= theirs && theirs <= now() ? 0 : theirs - before;
-    return end(CUPTI_SUCCESS);
-}
+CUptiResult cuptiGetTimestamp(uint64_t *time) { return *time = stamp(now()), CUPTI_SUCCESS; }
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request, CUpti_BuffersCallbackCompleteFunc complete) {
     begin();
     state.request = request, state.complete = complete;
@@ -250,6 +243,7 @@ CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t on) { retu
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
     begin();
     REQUIRE(state.complete && !is_in_buffer_callback, "a flush with no buffers, or from inside their callback");
+    if (setting("STAND_IN_FLUSH", 0)) return end(setting("STAND_IN_FLUSH", 0));
     flush(&state.newest, 0, flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     return end(CUPTI_SUCCESS);
 }

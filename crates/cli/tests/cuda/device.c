@@ -6,12 +6,14 @@
 #include "stand_in.h"
 
 struct tool *_Atomic tool;
+int64_t epoch = 1000 * MS * 1800000000, slew;
 static _Atomic uint32_t correlations;
 static _Atomic uint64_t free_from;
 
 CUresult cuInit(unsigned flags) {
     static int is_done;
     const char *path = getenv("CUDA_INJECTION64_PATH");
+    if (getenv("STAND_IN_SLEW")) slew = atoi(getenv("STAND_IN_SLEW"));
     if (!is_done++ && path) {
         void *library = dlopen(path, RTLD_LAZY);
         int (*initialize)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
@@ -26,10 +28,7 @@ uint64_t now(void) {
     return time.tv_sec * 1000 * MS + time.tv_nsec;
 }
 
-uint64_t stamp(uint64_t time) {
-    struct tool *own = tool;
-    return time + (own ? own->offset : 0);
-}
+uint64_t stamp(uint64_t time) { return time + epoch + (slew ? time * slew / 1000000 : 0); }
 
 void emit(const void *record, size_t size, uint64_t ready) {
     struct tool *own = tool;

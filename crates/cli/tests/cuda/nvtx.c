@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -17,6 +18,8 @@ static void *worker(void *range) {
     nvtxRangeEnd(*(nvtxRangeId_t *)range);
     return NULL;
 }
+
+static void pop_late(void) { nvtxRangePop(); }
 
 int main(void) {
     nvtxNameOsThreadA(gettid(), "leader");
@@ -49,4 +52,7 @@ int main(void) {
     nvtxRangePushA("around a fork");
     if (!fork()) nvtxRangePop(), nvtxMarkA("in the child"), exit(0);
     wait(NULL), nvtxRangePop();
+
+    nvtxRangePushA("until exit"), atexit(pop_late);
+    assert(nvtxDomainIsEnabled(net) && nvtxRangePushPayload(NULL, NULL, 0) == 1 && nvtxRangePop() == 1);
 }

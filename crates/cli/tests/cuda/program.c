@@ -50,6 +50,17 @@ static void *other_thread(void *unused) {
     return NULL;
 }
 
+// The second begins inside the first, and launches after that has ended.
+static void *request(void *is_second) {
+    static _Atomic int step;
+    while (is_second && step < 1) usleep(100);
+    nvtxRangePushA("request"), step++;
+    while (step < (is_second ? 3 : 2)) usleep(100);
+    launch("served", 7, 1000);
+    nvtxRangePop(), step++;
+    return NULL;
+}
+
 // One of every kind of record.
 static void everything(void) {
     memory(0, DEVICE, 0x1000, 4000), memory(0, PINNED, 0x9000, 999999), memory(0, DEVICE, 0x2000, 1000);
@@ -171,6 +182,10 @@ int main(int count, char **words) {
                 for (int node = 0; node < 3; node++) queue_kernel(call, node ? "_Z3addILi2EEvPi" : "_Z3addILi1EEvPi", 7, 10000);
                 leave(call, 0);
             }
+        } else ON("requests") {
+            pthread_t threads[2];
+            for (long i = 0; i < 2; i++) pthread_create(threads + i, NULL, request, (void *)i);
+            for (int i = 0; i < 2; i++) pthread_join(threads[i], NULL);
         } else ON("untimed") {
             struct call call = RUNTIME(cudaLaunchKernel_v7000);
             Kernel kernel = {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .name = "untimed", .correlationId = call.correlation};

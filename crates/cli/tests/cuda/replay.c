@@ -7,8 +7,9 @@ static void buffer(const char *path) {
     static char bytes[8 << 20];
     FILE *file = fopen(path, "rb");
     size_t size = fread(bytes, 1, sizeof bytes, file), used, offset;
-    memcpy(&used, bytes, 8), fclose(file);
-    char *records = bytes + 8;
+    memcpy(&used, bytes + 8, 8), fclose(file);
+    if (!tool) memcpy(&epoch, bytes, 8), epoch -= now(), cuInit(0);
+    char *records = bytes + 16;
     for (char *at = records + used; at < bytes + size; at += 8 + strlen(at + 8) + 1) {
         memcpy(&offset, at, 8);
         if (((CUpti_Activity *)(records + offset))->kind == CUPTI_ACTIVITY_KIND_DEVICE)
@@ -30,11 +31,11 @@ static void call(CUpti_ActivityAPI record, const char *name) {
 }
 
 int main(int count, char **paths) {
-    cuInit(0);
     if (count > 1) {
         while (*++paths) buffer(*paths);
         return 0;
     }
+    cuInit(0);
     uint64_t base = stamp(now()), start, end, n[13];
     unsigned correlation;
     char kind[16], *name;

@@ -41,8 +41,6 @@ struct tool {
     void (*deliver)(const void *records, size_t size);
     uint32_t (*thread)(void);
     const char *(*name)(CUpti_CallbackDomain domain, uint32_t id);
-    // From the driver's clock to the client's.
-    int64_t offset;
     int kinds, buffers_seen;
     // Records that it is to drop, and those of the next kind to write without being asked.
     int to_drop, unasked;
@@ -59,6 +57,8 @@ struct call {
 };
 
 uint64_t now(void);
+// From the driver's clock to CUPTI's, which is ahead by this and runs fast by so many parts in a million.
+extern int64_t epoch, slew;
 uint64_t stamp(uint64_t time);
 struct call enter(CUpti_CallbackDomain domain, uint32_t id, const char *symbol);
 void leave(struct call call, int result);
@@ -67,7 +67,7 @@ void leave(struct call call, int result);
 void emit(const void *record, size_t size, uint64_t ready);
 #define EMIT(record, ready) emit(&(record), sizeof(record), ready)
 
-// Queues work that takes so long, and gives its times on the client's clock. Returns when it will be done.
+// Queues work that takes so long, and gives its times on CUPTI's clock. Returns when it will be done.
 uint64_t schedule(uint64_t ns, void *start, void *end);
 void queue_kernel(struct call call, const char *name, uint32_t stream, uint64_t ns);
 void queue_copy(struct call call, int kind, int from, int to, uint64_t bytes);

@@ -164,6 +164,9 @@ declare! {
         start: u64 = "start" at 24,
         end: u64 = "end" at 32,
     }
+    struct OverheadData = "CUpti_ActivityOverhead3" {
+        data: *const u8 = "overheadData" at 48,
+    }
     struct Context = "CUpti_ActivityContext" {
         id: u32 = "contextId" at 4,
         device: u32 = "deviceId" at 8,

@@ -18,6 +18,8 @@ const LEAST_BYTES: usize = 32 << 10;
 const MOST_BYTES: usize = 1 << 20;
 /// Past this CUPTI is refused, and counts what it drops.
 const MOST_LENT: usize = 1024;
+/// The CUPTI of CUDA 12.9. A refusal can crash earlier ones.
+const TAKES_REFUSAL: u32 = 27;
 const MOST_SPARE: usize = 16;
 
 type Buffer = Vec<MaybeUninit<u64>>;
@@ -45,7 +47,7 @@ pub(super) fn last_returned() -> u64 {
 
 impl Pool {
     fn lend(&mut self) -> Option<(*mut u8, usize)> {
-        if self.lent.len() >= MOST_LENT {
+        if self.lent.len() >= MOST_LENT && Cupti::loaded()?.version >= TAKES_REFUSAL {
             return None;
         }
         let mut buffer = self.spare.pop().unwrap_or_default();
@@ -82,8 +84,9 @@ pub(super) unsafe extern "C" fn on_request(start: *mut *mut u8, bytes: *mut usiz
 pub(super) unsafe extern "C" fn on_return(_: Handle, _: u32, start: *mut u8, _: usize, used: usize) {
     let Some(cupti) = Cupti::loaded().filter(|_| super::control::is_ours()) else { return };
     if !start.is_null() && used > 0 {
+        let is_ours = lock(&POOL).lent.iter().any(|(buffer, _)| buffer.as_ptr().cast() == start.cast_const());
         // SAFETY: CUPTI has filled so many bytes, and is done with them.
-        guarded(|| unsafe { decode::buffer(cupti, start, used) });
+        guarded(|| unsafe { decode::buffer(cupti, start, used, is_ours) });
     }
     guarded(|| lock(&POOL).take_back(start, used));
 }

@@ -104,10 +104,12 @@ unsafe extern "C" fn on_callback(_: Handle, domain: u32, id: u32, data: *const u
 unsafe fn on_call(which: (u32, u32), call: Callback) {
     match call.site() {
         CUPTI_API_EXIT if STARTS.contains(&which) && devprof_record::begin_range(Trigger::CudaProfiler) => {
-            control::range_began();
+            control::range_changed();
         }
         CUPTI_API_EXIT => control::call_returned(),
-        CUPTI_API_ENTER if STOPS.contains(&which) => devprof_record::end_range(Trigger::CudaProfiler),
+        CUPTI_API_ENTER if STOPS.contains(&which) && devprof_record::end_range(Trigger::CudaProfiler) => {
+            control::range_changed()
+        }
         // SAFETY: the names last for the call. Only a kernel's launch has a valid symbol.
         CUPTI_API_ENTER if devprof_record::is_wanted() => unsafe {
             if let Some(function) = text(call.function()).filter(|name| is_launch(name)) {

@@ -50,13 +50,15 @@ enum Phase {
 struct Control {
     phase: Phase,
     subscription: Option<Subscription>,
-    /// What the trace last said of the buffers that CUPTI holds.
-    held: Option<u64>,
-    has_dropped: bool,
+    /// What the trace last said: that more is owed, and since when a buffer is held.
+    owed: Option<Option<u64>>,
+    flushed: u64,
+    /// A loss has been counted or told, which explains any other.
+    has_lost: bool,
 }
 
 static CONTROL: Mutex<Control> =
-    Mutex::new(Control { phase: Phase::Idle, subscription: None, held: None, has_dropped: false });
+    Mutex::new(Control { phase: Phase::Idle, subscription: None, owed: None, flushed: 0, has_lost: false });
 /// The process that initialised CUDA. In a fork of it CUPTI's threads are gone, and any call may hang.
 static OWNER: AtomicU32 = AtomicU32::new(0);
 
@@ -93,6 +95,9 @@ pub(super) fn start() {
     if devprof_record::trigger() == Some(Trigger::CudaProfiler) {
         control.or_end(|control| control.subscribe().map(drop));
     }
+    if devprof_record::trigger().is_some() {
+        reported::attached(false);
+    }
     control.follow(false);
     sys::at_exit(at_exit);
     if control.phase != Phase::Ended && spawn_collector().is_err() {
@@ -100,9 +105,13 @@ pub(super) fn start() {
     }
 }
 
-pub(super) fn range_began() {
-    if is_ours() {
-        lock(&CONTROL).follow(false);
+pub(super) fn range_changed() {
+    if let Some(mut control) = is_ours().then(|| lock(&CONTROL)) {
+        control.follow(false);
+        // A worker may leave at once, with no exit handlers. And later work then goes into another buffer.
+        if matches!(control.phase, Phase::Draining(_)) {
+            control.flush(0);
+        }
     }
 }
 
@@ -175,10 +184,13 @@ impl Control {
             (Phase::Idle | Phase::Leaving, Window::Open) => {
                 self.or_end(Self::attach);
                 if is_late && self.phase == Phase::Tracing {
-                    reported::attached_late();
+                    reported::attached(true);
                 }
             }
-            (Phase::Draining(_), Window::Open) => self.phase = Phase::Tracing,
+            (Phase::Draining(_), Window::Open) => {
+                self.phase = Phase::Tracing;
+                self.state_debt();
+            }
             (Phase::Tracing, Window::Closed(_) | Window::Over) => self.phase = Phase::Draining(steady_ns()),
             (Phase::Idle, Window::Over) if self.subscription.is_none() => self.phase = Phase::Ended,
             (Phase::Idle, Window::Over) => self.leave(),
@@ -188,10 +200,6 @@ impl Control {
     }
 
     fn attach(&mut self) -> Result<(), String> {
-        extern "C" fn now() -> u64 {
-            steady_ns()
-        }
-
         let was_leaving = self.phase == Phase::Leaving;
         let subscription = self.subscribe()?;
         if was_leaving {
@@ -200,7 +208,7 @@ impl Control {
         let (cupti, call) = (subscription.cupti, &subscription.cupti.call);
         // SAFETY: these take numbers, and functions of a library that is never unloaded. The order is the documented one.
         unsafe {
-            cupti.check("setting the clock", (call.cuptiActivityRegisterTimestampCallback)(now))?;
+            decode::sample_clock(cupti);
             cupti.check(
                 "choosing thread ids",
                 (call.cuptiSetThreadIdType)(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM),
@@ -232,21 +240,35 @@ impl Control {
         subscription.watch_work(true);
         // It must run before any handler that CUPTI has just registered.
         sys::at_exit(at_exit);
-        (self.phase, self.held) = (Phase::Tracing, None);
-        reported::owed(period(), None);
+        self.phase = Phase::Tracing;
+        self.state_debt();
         Ok(())
+    }
+
+    fn is_drained(&self) -> bool {
+        matches!(self.phase, Phase::Draining(since) if holds_nothing_from(since))
+    }
+
+    /// Tells the trace what a kill would lose now.
+    fn state_debt(&mut self) {
+        let owes = matches!(self.phase, Phase::Tracing | Phase::Draining(_)) && !self.is_drained();
+        let owed = owes.then(buffers::held_since);
+        if std::mem::replace(&mut self.owed, owed) != owed {
+            owed.map_or_else(reported::settled, |held| reported::owed(period(), held));
+        }
     }
 
     /// The collector's work. Returns how long it is to sleep, unless it is done.
     fn tick(&mut self) -> Option<Duration> {
         let (phase, window) = (self.phase, self.follow(true));
-        if matches!(self.phase, Phase::Tracing | Phase::Draining(_)) {
+        let is_due = Duration::from_nanos(steady_ns() - self.flushed) >= period();
+        if self.phase == Phase::Tracing && is_due || matches!(self.phase, Phase::Draining(_)) {
             self.flush(0);
         }
         // The first tick after the end leaves time for calls that were under way to write their records.
         if let Phase::Draining(since) = self.phase
             && phase == self.phase
-            && (is_drained(since) || Duration::from_nanos(steady_ns() - since) > DRAINING[0])
+            && (self.is_drained() || Duration::from_nanos(steady_ns() - since) > DRAINING[0])
         {
             self.stop();
             // cudaProfilerStart is heard only by a subscriber.
@@ -260,7 +282,7 @@ impl Control {
         match (self.phase, window) {
             (Phase::Ended, _) => None,
             (_, Window::Closed(wait)) if !wait.is_zero() => Some(wait),
-            (Phase::Tracing, _) => Some(period()),
+            (Phase::Tracing, _) => Some(period().min(Duration::from_millis(100))),
             _ => Some(period().min(Duration::from_millis(20))),
         }
     }
@@ -268,30 +290,38 @@ impl Control {
     fn flush(&mut self, flags: u32) {
         let Some(cupti) = Cupti::loaded() else { return };
         decode::IS_FORCED.store(flags != 0, Relaxed);
+        decode::IS_PAST.store(self.is_drained(), Relaxed);
         // SAFETY: the buffer callbacks are registered.
-        unsafe { (cupti.call.cuptiActivityFlushAll)(flags) };
+        let result = unsafe { (cupti.call.cuptiActivityFlushAll)(flags) };
         decode::IS_FORCED.store(false, Relaxed);
-        let (dropped, held) = (cupti.take_dropped(), buffers::held_since());
-        self.has_dropped |= dropped > 0;
-        reported::unreported(dropped, 0);
-        if std::mem::replace(&mut self.held, held) != held {
-            reported::owed(period(), held);
+        decode::IS_PAST.store(false, Relaxed);
+        decode::sample_clock(cupti);
+        if let (Err(why), true) = (cupti.check("the last flush", result), flags != 0 && !self.is_drained()) {
+            complain(&format!("CUDA's last records are missing: {why}"));
+            self.has_lost = true;
         }
+        let dropped = cupti.take_dropped();
+        (self.has_lost, self.flushed) = (self.has_lost || dropped > 0, steady_ns());
+        reported::unreported(dropped, 0);
+        self.state_debt();
     }
 
-    /// Takes all that CUPTI has, finished or not.
-    fn settle(&mut self) {
-        let last_wait = LAST_WAIT.swap(0, Relaxed);
+    /// Takes all that CUPTI has, finished or not, and then is in this phase.
+    fn settle(&mut self, next: Phase) {
+        let (last_wait, began) = (LAST_WAIT.swap(0, Relaxed), steady_ns());
+        let matters = !self.is_drained();
         self.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
         // A second client is refused a subscription, but can still put its own buffers in the place of ours.
-        if last_wait > buffers::last_returned() && !self.has_dropped {
+        let is_robbed = last_wait > buffers::last_returned() || matters && !holds_nothing_from(began);
+        if is_robbed && !std::mem::replace(&mut self.has_lost, true) {
             complain(
                 "CUPTI's records stopped coming, as when the program starts a profiler of its own; run without \
                  torch.profiler, or give its trace to `devprof report`",
             );
         }
         decode::settle();
-        reported::settled();
+        self.phase = next;
+        self.state_debt();
     }
 
     fn stop(&mut self) {
@@ -303,8 +333,7 @@ impl Control {
         }
         // A wait at this very moment may have had its callback and no record.
         let _ = LAST_WAIT.fetch_update(Relaxed, Relaxed, |ns| Some(ns.saturating_sub(1_000_000)));
-        self.settle();
-        self.phase = Phase::Idle;
+        self.settle(Phase::Idle);
     }
 
     fn leave(&mut self) {
@@ -318,16 +347,17 @@ impl Control {
             let (since, began) =
                 (if let Phase::Draining(since) = self.phase { since } else { steady_ns() }, Instant::now());
             self.flush(0);
-            while !is_drained(since) && began.elapsed() < patience {
+            while !holds_nothing_from(since) && began.elapsed() < patience {
                 thread::sleep(Duration::from_millis(2));
                 self.flush(0);
             }
-            self.settle();
+            self.settle(Phase::Ended);
         }
         self.phase = Phase::Ended;
     }
 }
 
-fn is_drained(since: u64) -> bool {
+/// Whether every buffer that was lent by then is back.
+fn holds_nothing_from(since: u64) -> bool {
     buffers::held_since().is_none_or(|lent| lent > since)
 }

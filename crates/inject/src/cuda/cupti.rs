@@ -14,7 +14,6 @@ pub(super) type Handle = *mut c_void;
 type OnCallback = unsafe extern "C" fn(Handle, u32, u32, *const u8);
 type OnRequest = unsafe extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
 type OnReturn = unsafe extern "C" fn(Handle, u32, *mut u8, usize, usize);
-type Clock = extern "C" fn() -> u64;
 type Select = unsafe extern "C" fn(u32, u8) -> u32;
 
 macro_rules! functions {
@@ -45,7 +44,7 @@ functions! {
     cuptiEnableCallback(u32, Handle, u32, u32);
     cuptiEnableDomain(u32, Handle, u32);
     cuptiSetThreadIdType(u32);
-    cuptiActivityRegisterTimestampCallback(Clock);
+    cuptiGetTimestamp(*mut u64);
     cuptiActivityRegisterCallbacks(OnRequest, OnReturn);
     cuptiActivityEnable(u32);
     cuptiActivityEnableAndDump(u32);
@@ -103,7 +102,8 @@ impl Cupti {
             format!("cannot be loaded ({})", std::error::Error::source(&why).unwrap_or(&why))
         })?;
         let library = std::mem::ManuallyDrop::new(library);
-        let call = Functions::load(&library).map_err(|name| format!("{too_old}: it has no {name}"))?;
+        let call = Functions::load(&library)
+            .map_err(|name| format!("has no {name}, so it is no CUPTI or {too_old}"))?;
         let mut version = 0;
         // SAFETY: it only fills in the number.
         if unsafe { (call.cuptiGetVersion)(&mut version) } == CUPTI_SUCCESS && version < OLDEST {
@@ -155,6 +155,13 @@ impl Cupti {
     /// The ids of the calls whose names are wanted.
     pub(super) fn calls(&self, domain: u32, is_wanted: fn(&str) -> bool) -> Vec<u32> {
         CALL_IDS.filter(|&id| self.call_name(domain, id).is_some_and(|name| is_wanted(&name))).collect()
+    }
+
+    pub(super) fn now(&self) -> u64 {
+        let mut time = 0;
+        // SAFETY: it only fills in the number.
+        unsafe { (self.call.cuptiGetTimestamp)(&mut time) };
+        time
     }
 
     /// How many records were dropped since this was last asked.

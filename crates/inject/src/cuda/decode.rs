@@ -6,10 +6,11 @@ use std::sync::{Arc, LazyLock, Mutex};
 use devprof_record::clock::{self, Ticks};
 use devprof_record::format::{Detail, Details, Direction, Kind};
 use devprof_record::reported::{self, Event};
-use devprof_record::{Device, Queue, Window};
+use devprof_record::{Device, Queue};
 use rustc_hash::FxHashMap;
 
 use super::abi::*;
+use super::clock::Clock;
 use super::cupti::Cupti;
 use super::names::{self, Name, Names, Other};
 use super::{dump, text};
@@ -17,9 +18,13 @@ use crate::lock;
 
 /// The most waits to keep until their context's device is known.
 const MOST_HOMELESS: usize = 1 << 16;
+/// From CUDA 13.0 on, the header has the client free what a record of overhead points at.
+const GIVES_DATA_AWAY: u32 = 130_000;
 
 /// Set while a forced flush hands over records that are not complete.
 pub(super) static IS_FORCED: AtomicBool = AtomicBool::new(false);
+/// Set while only records from after the window are left.
+pub(super) static IS_PAST: AtomicBool = AtomicBool::new(false);
 /// The collector's thread, whose time costs the program nothing.
 pub(super) static COLLECTOR: AtomicU32 = AtomicU32::new(u32::MAX);
 static DECODER: LazyLock<Mutex<Decoder>> = LazyLock::new(Mutex::default);
@@ -31,8 +36,16 @@ struct Decoder {
     homeless: Vec<Wait>,
     /// Of the buffer at hand.
     at: Ticks,
-    is_forced: bool,
+    times: Times,
+    /// What its records point at is ours to free.
+    owns_data: bool,
     unknown: u64,
+}
+
+#[derive(Default)]
+struct Times {
+    clock: Clock,
+    is_forced: bool,
 }
 
 #[derive(Default)]
@@ -79,9 +92,15 @@ struct Wait {
 
 /// # Safety
 /// The bytes must be a buffer that CUPTI has just handed over.
-pub(super) unsafe fn buffer(cupti: &Cupti, start: *mut u8, used: usize) {
+pub(super) unsafe fn buffer(cupti: &Cupti, start: *mut u8, used: usize, is_ours: bool) {
+    // This takes a lock of CUPTI's, so it must not be asked under ours.
+    let dropped = cupti.take_dropped();
+    // SAFETY: the caller's promise.
+    unsafe { dump::save(cupti, start, used) };
     let decoder = &mut *lock(&DECODER);
-    (decoder.at, decoder.is_forced) = (clock::now(), IS_FORCED.load(Relaxed));
+    (decoder.at, decoder.times.is_forced) = (clock::now(), IS_FORCED.load(Relaxed));
+    decoder.owns_data = is_ours && cupti.version >= GIVES_DATA_AWAY;
+    decoder.times.clock.sample(cupti);
     decoder.names.begin_buffer();
     let mut record = std::ptr::null();
     let result = loop {
@@ -92,24 +111,22 @@ pub(super) unsafe fn buffer(cupti: &Cupti, start: *mut u8, used: usize) {
             other => break other,
         }
     };
-    if result != CUPTI_ERROR_MAX_LIMIT_REACHED
-        && (!decoder.is_forced || devprof_record::window() == Window::Open)
-    {
-        static SAID: AtomicBool = AtomicBool::new(false);
-        if !SAID.swap(true, Relaxed) {
-            devprof_record::gap(
-                "CUPTI could not read one of its own records, so the rest of that buffer is lost",
-            );
-        }
+    static SAID: AtomicBool = AtomicBool::new(false);
+    if result != CUPTI_ERROR_MAX_LIMIT_REACHED && !IS_PAST.load(Relaxed) && !SAID.swap(true, Relaxed) {
+        devprof_record::gap(
+            "CUPTI could not read one of its own records, so the rest of that buffer is lost",
+        );
     }
     for wait in std::mem::take(&mut decoder.homeless) {
         decoder.wait(wait);
     }
-    reported::unreported(cupti.take_dropped(), std::mem::take(&mut decoder.unknown));
+    reported::unreported(dropped, std::mem::take(&mut decoder.unknown));
     let now = devprof_record::sys::steady_ns();
     decoder.places.devices.values().for_each(|device| reported::restate_memory(device, now));
-    // SAFETY: the caller's promise.
-    unsafe { dump::save(cupti, start, used) };
+}
+
+pub(super) fn sample_clock(cupti: &Cupti) {
+    lock(&DECODER).times.clock.sample(cupti);
 }
 
 /// After the last buffer. Waits whose device was never told are counted as dropped.
@@ -118,15 +135,23 @@ pub(super) fn settle() {
     reported::unreported(std::mem::take(&mut decoder.homeless).len() as u64, 0);
 }
 
-/// Work that a forced flush finds with no end was still running. At any other time CUPTI failed to time it.
-#[inline]
-fn event(kind: Kind, name: &Name, correlation: u32, [start, end]: [u64; 2], is_forced: bool) -> Event<'_> {
-    let (start, length) = match end.checked_sub(start).filter(|_| start != 0) {
-        Some(length) => (start, Some(length)),
-        None if is_forced && (end == 0 || end == u64::MAX) => (start, None),
-        None => (0, Some(0)),
-    };
-    Event { kind, site: &name.site, name: &name.text, correlation, start, length }
+impl Times {
+    /// Work that a forced flush finds with no end was still running. At any other time CUPTI failed to time it.
+    #[inline]
+    fn event<'a>(
+        &mut self,
+        kind: Kind,
+        name: &'a Name,
+        correlation: u32,
+        [start, end]: [u64; 2],
+    ) -> Event<'a> {
+        let (start, length) = match (self.clock.steady(start), end.checked_sub(start)) {
+            (start, _) if self.is_forced && (end == 0 || end == u64::MAX) => (start, None),
+            (start @ 1.., Some(length)) => (start, Some(length)),
+            _ => (0, Some(0)),
+        };
+        Event { kind, site: &name.site, name: &name.text, correlation, start, length }
+    }
 }
 
 impl Decoder {
@@ -146,7 +171,14 @@ impl Decoder {
                 CUPTI_ACTIVITY_KIND_MEMCPY2 => self.peer_copy(PeerCopy::at(record)),
                 CUPTI_ACTIVITY_KIND_MEMSET => self.fill(Memset::at(record)),
                 CUPTI_ACTIVITY_KIND_MEMORY2 => self.memory(Memory::at(record)),
-                CUPTI_ACTIVITY_KIND_OVERHEAD => self.overhead(Overhead::at(record)),
+                CUPTI_ACTIVITY_KIND_OVERHEAD => {
+                    self.overhead(Overhead::at(record));
+                    if self.owns_data
+                        && Overhead::at(record).what() == CUPTI_ACTIVITY_OVERHEAD_COMMAND_BUFFER_FULL
+                    {
+                        libc::free(OverheadData::at(record).data().cast_mut().cast());
+                    }
+                }
                 CUPTI_ACTIVITY_KIND_SYNCHRONIZATION => {
                     let wait = Synchronization::at(record);
                     self.wait(Wait {
@@ -178,7 +210,7 @@ impl Decoder {
         // A launch that failed rightly has no kernel.
         let correlation = if call.result() == 0 { call.correlation() } else { 0 };
         let times = [call.start(), call.end()];
-        reported::call(self.at, call.thread(), event(Kind::Call, name, correlation, times, self.is_forced));
+        reported::call(self.at, call.thread(), self.times.event(Kind::Call, name, correlation, times));
     }
 
     #[inline]
@@ -193,7 +225,7 @@ impl Decoder {
         // SAFETY: the record's name is null or a C string.
         let name = unsafe { self.names.kernel(kernel.name()) };
         let event =
-            event(Kind::Kernel, name, kernel.correlation(), [kernel.start(), kernel.end()], self.is_forced);
+            self.times.event(Kind::Kernel, name, kernel.correlation(), [kernel.start(), kernel.end()]);
         let queue = self.places.queue([kernel.device(), kernel.context(), kernel.stream()]);
         reported::work(self.at, queue, event, details.as_bytes());
     }
@@ -214,7 +246,7 @@ impl Decoder {
                 details.push(Detail::Pageable { pageable: has(CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE) });
             }
         }
-        let event = event(Kind::Copy, self.names.other(what), correlation, times, self.is_forced);
+        let event = self.times.event(Kind::Copy, self.names.other(what), correlation, times);
         reported::work(self.at, self.places.queue(place), event, details.as_bytes());
     }
 
@@ -258,10 +290,14 @@ impl Decoder {
 
     /// The call that waited is an event too, so one with no time is no loss.
     fn wait(&mut self, wait: Wait) {
-        let event =
-            event(Kind::Wait, self.names.other(Other::Wait(wait.what)), wait.correlation, wait.times, false);
+        let event = self.times.event(
+            Kind::Wait,
+            self.names.other(Other::Wait(wait.what)),
+            wait.correlation,
+            wait.times,
+        );
         match self.places.device_of.get(&wait.context) {
-            _ if event.start == 0 => {}
+            _ if event.start == 0 || event.length.is_none() => {}
             Some(&device) => {
                 reported::work(self.at, self.places.queue([device, wait.context, wait.stream]), event, &[])
             }
@@ -280,15 +316,22 @@ impl Decoder {
         };
         if !is_hosts {
             let device = self.places.device(memory.device());
-            reported::memory(self.at, device, memory.address(), is_free, memory.bytes(), memory.time());
+            reported::memory(
+                self.at,
+                device,
+                memory.address(),
+                is_free,
+                memory.bytes(),
+                self.times.clock.steady(memory.time()),
+            );
         }
     }
 
     fn overhead(&mut self, overhead: Overhead) {
         let thread = if overhead.object() == CUPTI_ACTIVITY_OBJECT_THREAD { overhead.thread() } else { 0 };
         let name = self.names.other(Other::Overhead(overhead.what()));
-        let event = event(Kind::Overhead, name, 0, [overhead.start(), overhead.end()], false);
-        if thread != COLLECTOR.load(Relaxed) && event.start != 0 {
+        let event = self.times.event(Kind::Overhead, name, 0, [overhead.start(), overhead.end()]);
+        if thread != COLLECTOR.load(Relaxed) && event.start != 0 && event.length.is_some() {
             reported::call(self.at, thread, event);
         }
     }

@@ -1,6 +1,6 @@
 //! Saves CUPTI's buffers as they come, for tests to replay.
 //!
-//! A file is `PID-NUMBER-vVERSION.cupti`: the buffer's length as 8 bytes, the buffer, and then for each record that
+//! A file is `PID-NUMBER-vVERSION.cupti`: CUPTI's time and the buffer's length as 8 bytes each, the buffer, and then for each record that
 //! points at a name, the record's offset as 8 bytes and that name with its zero.
 
 use std::ffi::CStr;
@@ -19,7 +19,8 @@ static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
 /// The bytes must be a buffer that CUPTI has just handed over.
 pub(super) unsafe fn save(cupti: &Cupti, start: *mut u8, used: usize) {
     let Some(folder) = &*FOLDER else { return };
-    let (mut bytes, mut record) = ((used as u64).to_le_bytes().to_vec(), std::ptr::null());
+    let (mut bytes, mut record) =
+        ([cupti.now(), used as u64].map(u64::to_le_bytes).concat(), std::ptr::null());
     // SAFETY: the caller's promise; a record's kind says which struct it is.
     unsafe {
         bytes.extend(std::slice::from_raw_parts(start, used));

@@ -40,7 +40,8 @@ fn loaded() -> Vec<PathBuf> {
 pub(super) fn candidates() -> Vec<PathBuf> {
     let variable = |name: &str| env::var_os(name).filter(|value| !value.is_empty());
     if let Some(named) = variable("DEVPROF_CUPTI").map(PathBuf::from) {
-        return if named.is_dir() { inside(&named, "libcupti.so") } else { vec![named] };
+        let within = inside(&named, "libcupti.so");
+        return if within.is_empty() { vec![named] } else { within };
     }
     let loaded = loaded();
     let own = |start: &'static str| loaded.iter().filter(move |path| is_called(path, start));

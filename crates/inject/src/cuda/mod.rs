@@ -6,6 +6,7 @@
 mod abi;
 mod buffers;
 mod callbacks;
+mod clock;
 mod control;
 mod cupti;
 mod decode;
@@ -26,10 +27,10 @@ extern "C" fn InitializeInjection() -> c_int {
     1
 }
 
-/// A capture range has begun, and CUPTI must be attached before the program's next launch.
+/// A capture range has begun or ended, which must be acted on before the program goes on.
 #[unsafe(no_mangle)]
-pub(crate) extern "C" fn devprof_range_began() {
-    crate::guarded(control::range_began);
+pub(crate) extern "C" fn devprof_range_changed() {
+    crate::guarded(control::range_changed);
 }
 
 /// # Safety

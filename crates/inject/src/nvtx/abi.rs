@@ -37,6 +37,23 @@ declare! {
     const NVTX_CBID_CORE2_DomainCreateA = 12;
     const NVTX_CBID_CORE2_DomainCreateW = 13;
 
+    const NVTX_EXT_PAYLOAD_MODULEID = 2;
+    const NVTX3EXT_CBID_nvtxMarkPayload = 2;
+    const NVTX3EXT_CBID_nvtxRangePushPayload = 3;
+    const NVTX3EXT_CBID_nvtxRangePopPayload = 4;
+    const NVTX3EXT_CBID_nvtxRangeStartPayload = 5;
+    const NVTX3EXT_CBID_nvtxRangeEndPayload = 6;
+    const NVTX3EXT_CBID_nvtxDomainIsEnabled = 7;
+
+    struct Extension = "nvtxExtModuleInfo_t" {
+        module: u16 = "moduleId" at 4,
+        segment_count: usize = "segmentsCount" at 8,
+        segments: *const u8 = "segments" at 16,
+    }
+    struct Segment = "nvtxExtModuleSegment_t" {
+        len: usize = "slotCount" at 8,
+        slots: Slot = "functionSlots" at 16,
+    }
     struct Callbacks = "NvtxExportTableCallbacks" {
         get_table: GetTable = "GetModuleFunctionTable" at 8,
     }

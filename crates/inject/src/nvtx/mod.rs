@@ -11,7 +11,7 @@ use std::ffi::c_int;
 pub use abi::DECLARED;
 use abi::*;
 use ranges::{NO_DEPTH, UNRECORDED};
-use text::{Domain, Extended, Message, Narrow, Wide};
+use text::{Domain, Extended, Message, Narrow, Payload, Wide};
 
 use crate::guarded;
 
@@ -37,6 +37,39 @@ unsafe extern "C" fn InitializeInjectionNvtx2(get_export: unsafe extern "C" fn(u
         Some(())
     };
     guarded(install).flatten().is_some().into()
+}
+
+/// The payload extension's ranges share the stacks of the others. Its functions begin with the same arguments, and the
+/// calling convention lets the rest go unread.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn InitializeInjectionNvtxExtension(extension: *const u8) -> c_int {
+    extern "C" fn is_enabled() -> u8 {
+        1
+    }
+
+    let hooks: [(u32, *const ()); 6] = [
+        (NVTX3EXT_CBID_nvtxMarkPayload, mark_in::<Payload> as _),
+        (NVTX3EXT_CBID_nvtxRangePushPayload, push_in::<Payload> as _),
+        (NVTX3EXT_CBID_nvtxRangePopPayload, pop_in as _),
+        (NVTX3EXT_CBID_nvtxRangeStartPayload, start_in::<Payload> as _),
+        (NVTX3EXT_CBID_nvtxRangeEndPayload, end_in as _),
+        (NVTX3EXT_CBID_nvtxDomainIsEnabled, is_enabled as _),
+    ];
+    let is_active = guarded(devprof_record::is_active) == Some(true);
+    // SAFETY: NVTX gives that struct, whose first segment has so many slots.
+    unsafe {
+        let extension = Extension::at(extension);
+        if is_active
+            && u32::from(extension.module()) == NVTX_EXT_PAYLOAD_MODULEID
+            && extension.segment_count() > 0
+        {
+            let segment = Segment::at(extension.segments());
+            for (id, hook) in hooks.into_iter().filter(|(id, _)| (*id as usize) < segment.len()) {
+                segment.slots().add(id as usize).write(hook);
+            }
+        }
+    }
+    is_active.into()
 }
 
 fn core() -> [(u32, *const ()); 13] {

@@ -1,8 +1,8 @@
 //! Ranges and marks, and the range that begins a capture.
 
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use devprof_record::Name;
 use devprof_record::format::{EventId, Kind};
@@ -12,9 +12,10 @@ use super::text::Domain;
 
 /// For a pop with nothing pushed, and wherever the depth is not known.
 pub(super) const NO_DEPTH: i32 = -1;
-/// The ids of started ranges that were not recorded. Programs take 0 for none.
-pub(super) const UNRECORDED: u64 = u64::MAX;
-const UNRECORDED_CAPTURE: u64 = u64::MAX - 1;
+/// Bits of a started range's id that no event's has: that it holds a capture open, and that it was not recorded.
+/// Programs take 0 for no range.
+const HOLDS_CAPTURE: u64 = 1 << 43;
+pub(super) const UNRECORDED: u64 = 1 << 42;
 
 #[derive(Clone, Copy)]
 struct Open {
@@ -22,15 +23,30 @@ struct Open {
     began_capture: bool,
 }
 
+/// Each domain has a stack of its own.
+type Stacks = RefCell<Vec<(*const Domain, Vec<Open>)>>;
+
 thread_local! {
-    /// Each domain has a stack of its own.
-    static STACKS: RefCell<Vec<(*const Domain, Vec<Open>)>> = const { RefCell::new(Vec::new()) };
+    // A static object's destructor may pop after the thread's own have run.
+    static STACKS: ManuallyDrop<Stacks> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+    static ON_EXIT: OnExit = const { OnExit };
+}
+
+struct OnExit;
+
+impl Drop for OnExit {
+    fn drop(&mut self) {
+        STACKS.with(|stacks| {
+            if let Ok(mut stacks) = stacks.try_borrow_mut() {
+                stacks.retain(|(_, stack)| !stack.is_empty());
+                stacks.shrink_to_fit();
+            }
+        });
+    }
 }
 
 /// The range that begins a capture, and its domain unless any will do.
 static WANTED: OnceLock<Option<(String, Option<String>)>> = OnceLock::new();
-/// The started range that holds the capture open.
-static CAPTURING: AtomicU64 = AtomicU64::new(0);
 
 pub(super) fn set_up() {
     WANTED.get_or_init(|| {
@@ -48,9 +64,8 @@ fn open(domain: &Domain, text: &str) -> Open {
     };
     let began_capture = WANTED.get().and_then(Option::as_ref).is_some_and(is_wanted)
         && devprof_record::begin_range(Trigger::Nvtx);
-    #[cfg(target_os = "linux")]
     if began_capture {
-        crate::cuda::devprof_range_began();
+        tell_cuda();
     }
     Open { id: begin(Kind::Range, domain, text), began_capture }
 }
@@ -65,22 +80,27 @@ fn begin(kind: Kind, domain: &Domain, text: &str) -> EventId {
 
 fn close(Open { id, began_capture }: Open) {
     devprof_record::end(id);
-    if began_capture {
-        devprof_record::end_range(Trigger::Nvtx);
+    if began_capture && devprof_record::end_range(Trigger::Nvtx) {
+        tell_cuda();
     }
 }
 
-/// `None` while the thread exits, once its stacks are gone.
+fn tell_cuda() {
+    #[cfg(target_os = "linux")]
+    crate::cuda::devprof_range_changed();
+}
+
 fn with_stack<T>(domain: &Domain, act: impl FnOnce(&mut Vec<Open>) -> Option<T>) -> Option<T> {
-    let find = |stacks: &RefCell<Vec<(*const Domain, Vec<Open>)>>| {
+    let find = |stacks: &ManuallyDrop<Stacks>| {
         let mut stacks = stacks.try_borrow_mut().ok()?;
         let index = stacks.iter().position(|(of, _)| std::ptr::eq(*of, domain)).unwrap_or_else(|| {
+            let _ = ON_EXIT.try_with(|_| ());
             stacks.push((domain, Vec::new()));
             stacks.len() - 1
         });
         act(&mut stacks[index].1)
     };
-    STACKS.try_with(find).ok()?
+    STACKS.with(find)
 }
 
 pub(super) fn push(domain: &Domain, text: &str) -> Option<i32> {
@@ -96,20 +116,11 @@ pub(super) fn pop(domain: &Domain) -> Option<i32> {
 
 pub(super) fn start(domain: &Domain, text: &str) -> u64 {
     let Open { id, began_capture } = open(domain, text);
-    let id = match id {
-        EventId::NONE if began_capture => UNRECORDED_CAPTURE,
-        EventId::NONE => UNRECORDED,
-        id => id.into(),
-    };
-    if began_capture {
-        CAPTURING.store(id, Relaxed);
-    }
-    id
+    (if id == EventId::NONE { UNRECORDED } else { id.into() }) | if began_capture { HOLDS_CAPTURE } else { 0 }
 }
 
 pub(super) fn end(id: u64) {
-    let began_capture = id != 0 && CAPTURING.load(Relaxed) == id && CAPTURING.swap(0, Relaxed) == id;
-    close(Open { id: if id >= UNRECORDED_CAPTURE { EventId::NONE } else { id.into() }, began_capture });
+    close(Open { id: (id & !(HOLDS_CAPTURE | UNRECORDED)).into(), began_capture: id & HOLDS_CAPTURE != 0 });
 }
 
 pub(super) fn mark(domain: &Domain, text: &str) {

@@ -10,7 +10,7 @@ use devprof_record::format::{Detail, Details};
 
 use super::abi::*;
 
-/// Any of the three ways in which a call is given its text.
+/// Any of the ways in which a call is given its text.
 pub(super) trait Message: Copy {
     /// # Safety
     /// It must be null, or as NVTX's header describes it.
@@ -23,6 +23,17 @@ pub(super) type Wide = *const libc::wchar_t;
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub(super) struct Extended(*const u8);
+
+/// In place of the payload extension's data, which is not read.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(super) struct Payload(*const u8);
+
+impl Message for Payload {
+    unsafe fn text<'a>(self) -> Cow<'a, str> {
+        "(payload)".into()
+    }
+}
 
 impl Message for Narrow {
     unsafe fn text<'a>(self) -> Cow<'a, str> {

@@ -209,8 +209,8 @@ tagged! {
         29 Gap { text: &'a str },
         /// The process begins or ends a capture range.
         30 CaptureRange { begins: bool },
-        /// Tracing of a device could only begin now, though the window was open earlier.
-        31 Attached {},
+        /// The process has a device to trace. If it `is_late`, that begins only now, though the window was open earlier.
+        31 Attached { is_late: bool },
     }
 }
 

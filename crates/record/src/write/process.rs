@@ -205,6 +205,7 @@ fn install_handlers() {
         if State::load().has(UNSET) {
             return;
         }
+        window::at_exit();
         let Some(_inside) = Inside::enter() else { return };
         // The recording stays open for destructors that run after this.
         if let Some(recording) = &*lock(&process().recording) {

@@ -83,7 +83,7 @@ pub fn unreported(dropped: u64, unknown: u64) {
     }
 }
 
-/// Notes that tracing begins only now, in a window that was already open.
-pub fn attached_late() {
-    process::with_stream(|stream| stream.write(&Record::Attached {}));
+/// Notes that the process has a device to trace, and whether that begins only now in a window that was already open.
+pub fn attached(is_late: bool) {
+    process::with_stream(|stream| stream.write(&Record::Attached { is_late }));
 }

@@ -14,8 +14,8 @@ use crate::sys;
 
 /// Only `devprof record` makes a session with ranges, so a process and its forks know one at most.
 static RANGED: OnceLock<Arc<Session>> = OnceLock::new();
-/// A process's id in the high half, so that a forked child starts afresh, and how many beginnings and ends of
-/// ranges it has passed.
+/// A process's id in the high half, so that a forked child starts afresh; then how many hold its range open; then how
+/// many beginnings and ends of ranges it has passed.
 static EDGES: AtomicU64 = AtomicU64::new(0);
 
 pub(super) fn set_session(session: &Arc<Session>) {
@@ -37,40 +37,56 @@ pub fn trigger() -> Option<Trigger> {
     ranges().map(|ranges| ranges.trigger)
 }
 
-fn edges(word: u64) -> u32 {
-    if (word >> 32) as u32 == std::process::id() { word as u32 } else { 0 }
-}
-
-/// Begins a capture range, if that is what `trigger` is for and the process is not in one.
-pub fn begin_range(trigger: Trigger) -> bool {
-    pass_edge(trigger, true)
-}
-
-pub fn end_range(trigger: Trigger) {
-    pass_edge(trigger, false);
-}
-
-fn pass_edge(trigger: Trigger, begins: bool) -> bool {
-    let Some(ranges) = ranges().filter(|ranges| ranges.trigger == trigger) else { return false };
-    let next = |word| {
-        let passed = edges(word);
-        (passed.is_multiple_of(2) == begins && passed / 2 < ranges.most)
-            .then(|| u64::from(std::process::id()) << 32 | u64::from(passed + 1))
-    };
-    if let Err(word) = EDGES.fetch_update(Relaxed, Relaxed, next) {
-        static SAID: AtomicBool = AtomicBool::new(false);
-        if begins && edges(word) / 2 == ranges.most && !SAID.swap(true, Relaxed) {
-            warn(&match ranges.most {
-                1 => "only the first capture range was recorded; `--capture-range-end repeat` records more"
-                    .into(),
-                most => format!("only the first {most} capture ranges were recorded"),
-            });
-        }
-        return false;
+/// How many edges have been passed, and how many hold the range open.
+fn unpack(word: u64) -> (u32, u32) {
+    if (word >> 32) as u32 == std::process::id() {
+        (u32::from(word as u16), word as u32 >> 16)
+    } else {
+        (0, 0)
     }
-    process::with_stream(|stream| stream.write(&Record::CaptureRange { begins }));
-    RANGED.get().map(|session| session.in_range().fetch_add(if begins { 1 } else { u64::MAX }, Relaxed));
-    true
+}
+
+/// Begins a capture range or joins the one that is open, if that is what `trigger` is for. If so, [`end_range`]
+/// must follow. CUDA's calls do not nest.
+pub fn begin_range(trigger: Trigger) -> bool {
+    hold(trigger, true)
+}
+
+pub fn end_range(trigger: Trigger) -> bool {
+    hold(trigger, false)
+}
+
+/// A range ends with its process.
+pub(super) fn at_exit() {
+    while trigger().is_some_and(end_range) {}
+}
+
+fn hold(trigger: Trigger, begins: bool) -> bool {
+    let Some(ranges) = ranges().filter(|ranges| ranges.trigger == trigger) else { return false };
+    let most_holders = if trigger == Trigger::CudaProfiler { 1 } else { u16::MAX.into() };
+    let next = |word| {
+        let (passed, holders) = unpack(word);
+        let now =
+            holders.checked_add_signed(if begins { 1 } else { -1 }).filter(|now| *now <= most_holders)?;
+        let passed = passed + u32::from(holders.min(now) == 0);
+        (passed <= 2 * ranges.most)
+            .then(|| u64::from(std::process::id()) << 32 | u64::from(now << 16 | passed))
+    };
+    let outcome = EDGES.fetch_update(Relaxed, Relaxed, next);
+    let (passed, holders) = unpack(outcome.unwrap_or_else(|word| word));
+    static SAID: AtomicBool = AtomicBool::new(false);
+    if outcome.is_ok() && holders == u32::from(!begins) {
+        process::with_stream(|stream| stream.write(&Record::CaptureRange { begins }));
+        RANGED.get().map(|session| session.in_range().fetch_add(if begins { 1 } else { u64::MAX }, Relaxed));
+    } else if begins && passed == 2 * ranges.most && !SAID.swap(true, Relaxed) {
+        warn(&match ranges.most {
+            1 => {
+                "only the first capture range was recorded; `--capture-range-end repeat` records more".into()
+            }
+            most => format!("only the first {most} capture ranges were recorded"),
+        });
+    }
+    outcome.is_ok()
 }
 
 /// Whether this process's devices are to be traced.
@@ -88,7 +104,7 @@ pub fn window() -> Window {
     else {
         return Window::Over;
     };
-    let (now, passed) = (sys::steady_ns(), edges(EDGES.load(Relaxed)));
+    let (now, passed) = (sys::steady_ns(), unpack(EDGES.load(Relaxed)).0);
     match ranges() {
         _ if now >= time.end || halt == Some(Halt::Closed) => Window::Over,
         Some(ranges) if passed / 2 >= ranges.most => Window::Over,
@@ -101,7 +117,7 @@ pub fn window() -> Window {
     }
 }
 
-/// Has the injected library act on a range that another copy of the recorder has begun, before the program goes on.
+/// Has the injected library act on a range that another copy of the recorder has begun or ended, before the program goes on.
 pub fn tell_injected() {
     #[cfg(target_os = "linux")]
     if let Some(path) = std::env::var_os(crate::settings::CUDA_INJECTION)
@@ -111,7 +127,7 @@ pub fn tell_injected() {
         unsafe {
             let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
             if !library.is_null() {
-                let found = libc::dlsym(library, c"devprof_range_began".as_ptr());
+                let found = libc::dlsym(library, c"devprof_range_changed".as_ptr());
                 std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn()>>(found)
                     .inspect(|call| call());
             }

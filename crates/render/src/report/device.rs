@@ -10,8 +10,12 @@ use crate::page::Page;
 pub(super) fn devices(page: &mut Page, report: &Report) {
     let owners = Owners::among(report.devices.iter().map(|row| &row.owner));
     page.table(["Devices", "span", "busy", "idle", "busy %", "clock"], &report.devices, |row| {
+        let stretches =
+            report.devices.iter().filter(|other| (&other.owner, other.id) == (&row.owner, row.id));
+        let from =
+            if stretches.count() > 1 { format!(", from {}", time(row.start_ns)) } else { String::new() };
         [
-            owners.device(&row.owner, row.id, row.name.as_deref()),
+            owners.device(&row.owner, row.id, row.name.as_deref()) + &from,
             time(row.time.span_ns),
             time(row.time.busy_ns),
             time(row.time.idle_ns),

@@ -28,7 +28,7 @@ pub(super) struct Declared {
     pub(super) gaps: Vec<String>,
     /// When each capture range began (true) and ended.
     pub(super) edges: Vec<(Ticks, bool)>,
-    pub(super) attached: Vec<Ticks>,
+    pub(super) attached: Vec<(Ticks, bool)>,
     pub(super) lanes: usize,
     pub(super) exited: bool,
     pub(super) last: Option<Ticks>,
@@ -78,7 +78,7 @@ impl Declared {
             Record::ThreadName { id, name } => self.thread_names.push((id, name.into())),
             Record::Gap { text } => self.gaps.push(text.into()),
             Record::CaptureRange { begins } => self.edges.push((at, begins)),
-            Record::Attached {} => self.attached.push(at),
+            Record::Attached { is_late } => self.attached.push((at, is_late)),
             Record::Device { id, index, name } => drop(self.devices.insert(id, (index, name.into()))),
             Record::Queue { id, device, name } => drop(self.queues.insert(id, (device, name.into()))),
             Record::Clock { id, device, ns_per_tick, bits, resolution }

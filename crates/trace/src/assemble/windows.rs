@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use devprof_record::session::Snapshot;
 use devprof_record::settings::Trigger;
+use devprof_text::counted;
 use rustc_hash::FxHashMap;
 
 use super::declared::Declared;
@@ -41,6 +42,8 @@ pub(super) struct Windows {
     /// The window in time, which all share.
     pub(super) time: Range<i64>,
     by_pid: FxHashMap<u32, Stretches>,
+    /// Processes that use CUDA, and have no range of their own.
+    followers: Vec<u32>,
     /// Set if only capture ranges are kept: what begins one, and from the first beginning to the last end.
     ranges: Option<(Trigger, Option<Range<i64>>)>,
 }
@@ -58,16 +61,17 @@ impl Windows {
         });
         // For each process its own ranges, and when tracing began late.
         let mut processes = FxHashMap::<u32, (Vec<Range<i64>>, Vec<i64>)>::default();
+        let mut followers = Vec::new();
         for (pid, declared) in streams {
             let (ranges, attached) = processes.entry(pid).or_default();
-            for &(at, begins) in &declared.edges {
-                match ranges.last_mut() {
-                    Some(open) if !begins => open.end = clock.ns(at),
-                    _ => ranges.extend(begins.then(|| clock.ns(at)..i64::MAX)),
-                }
-            }
-            attached.extend(declared.attached.iter().map(|&at| clock.ns(at)));
+            let edges = |wanted| {
+                declared.edges.iter().filter(move |edge| edge.1 == wanted).map(|edge| clock.ns(edge.0))
+            };
+            ranges.extend(edges(true).zip(edges(false).chain([i64::MAX])).map(|(start, end)| start..end));
+            attached.extend(declared.attached.iter().filter(|mark| mark.1).map(|mark| clock.ns(mark.0)));
+            followers.extend(declared.attached.first().map(|_| pid));
         }
+        followers.retain(|pid| processes[pid].0.is_empty());
         let anyones = Stretches::union(processes.values().flat_map(|own| own.0.clone()).collect());
         let trigger = session.and_then(|session| session.capture_ranges).map(|ranges| ranges.trigger);
         let kept = |(own, attached): (Vec<Range<i64>>, Vec<i64>)| {
@@ -87,7 +91,7 @@ impl Windows {
         };
         let by_pid = processes.into_iter().map(|(pid, own)| (pid, kept(own))).collect();
         let hull = anyones.0.first().zip(anyones.0.last()).map(|(first, last)| first.start..last.end);
-        Self { time, by_pid, ranges: trigger.map(|trigger| (trigger, hull)) }
+        Self { time, by_pid, followers, ranges: trigger.map(|trigger| (trigger, hull)) }
     }
 
     pub(super) fn of(&self, pid: u32) -> Stretches {
@@ -99,6 +103,9 @@ impl Windows {
         let capture = &mut trace.capture;
         match &self.ranges {
             None => {}
+            // Without CUPTI the call is not heard, which has been said.
+            Some((Trigger::CudaProfiler, None))
+                if capture.gaps.iter().any(|gap| gap.starts_with("CUDA is not recorded")) => {}
             Some((trigger, None)) => {
                 let cause = match trigger {
                     Trigger::CudaProfiler => "the program never called cudaProfilerStart",
@@ -113,6 +120,14 @@ impl Windows {
                 capture.kept_from_ns = capture.kept_from_ns.max(Some(hull.start));
                 let end = Some(hull.end).filter(|end| *end != i64::MAX);
                 capture.kept_to_ns = capture.kept_to_ns.into_iter().chain(end).min();
+                if let Some(pid) = self.followers.first() {
+                    let count = counted(
+                        self.followers.len() as u64,
+                        "process that uses CUDA has",
+                        "processes that use CUDA have",
+                    );
+                    capture.warnings.push(format!("{count} no capture range (the first is {pid}): such a process is traced only once it has noticed another's, so it lacks the start of that, or all of a brief one"));
+                }
                 self.set_apart(trace);
             }
         }

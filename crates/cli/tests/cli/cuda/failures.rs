@@ -69,6 +69,11 @@ fn losing_cupti_midway_is_noticed() {
     let sandbox = needs!(cuda()).with("STAND_IN_LEAVES_BUFFERS", "1");
     assert_fails(&sandbox, "launch a 0 own-profiler", &["records stopped coming", "torch.profiler"]);
     assert_fails(&sandbox, "fatal", &["CUPTI stopped", "out of device memory"]);
+    assert_fails(
+        &sandbox.with("STAND_IN_FLUSH", "999"),
+        "",
+        &["last records are missing", "CUPTI_ERROR_UNKNOWN"],
+    );
 }
 
 #[test]

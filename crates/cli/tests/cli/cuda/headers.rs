@@ -81,7 +81,7 @@ fn cuptis_declarations_are_the_headers() {
     for version in CUDA_VERSIONS {
         let lacking = needs!(check(version, "cupti.h", &DECLARED, SIGNATURES));
         let is_later = |name: &&str| {
-            version == "12.0" && (name.contains("_OVERHEAD_") || name.to_uppercase().contains("STATE"))
+            version == "12.0" && (["OVERHEAD", "STATE"].iter().any(|word| name.to_uppercase().contains(word)))
         };
         assert!(lacking.iter().all(is_later), "{version}: {lacking:?}");
     }
@@ -89,5 +89,8 @@ fn cuptis_declarations_are_the_headers() {
 
 #[test]
 fn nvtxs_declarations_are_the_headers() {
-    assert_eq!(needs!(check("13.0", "nvtx3/nvToolsExt.h", &devprof_inject::nvtx::DECLARED, &[])), [""; 0]);
+    assert_eq!(
+        needs!(check("13.0", "nvtx3/nvToolsExtPayload.h", &devprof_inject::nvtx::DECLARED, &[])),
+        [""; 0]
+    );
 }

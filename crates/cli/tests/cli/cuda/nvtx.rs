@@ -24,11 +24,12 @@ fn every_call_works_from_c_with_no_cuda() {
         "on the worker",
         "outer",
         "started",
+        "until exit",
         "é",
         "行列 🚀",
     ];
     let expected = [
-        &[("", "(no name)", 2)][..],
+        &[("", "(no name)", 2), ("", "(payload)", 1)][..],
         &plain.map(|name| ("", name, 1)),
         &[("disk", "send", 3), ("net", "send", 1)],
     ];
@@ -81,4 +82,12 @@ fn cuda_work_is_charged_to_the_range_that_launched_it() {
         row(&sandbox.report(&["trace", "--by-shape"]), "ops", "aten::mm"),
         json!({"device_ns": 1_001_000, "shape": "[2,3] [3,4]"}),
     );
+}
+
+#[test]
+fn a_slewed_wall_clock_moves_no_launch_out_of_its_range() {
+    let things = "push a sleep 0 launch k 0 pop sleep 100 ".repeat(10);
+    let (_, report) =
+        needs!(cuda()).with("STAND_IN_SLEW", "300").record(&["--flush-period", "1h"], &program(&things));
+    assert_eq!(row(&report, "ranges", "a")["device_ns"], row(&report, "kernels", "k")["total_ns"]);
 }

@@ -79,6 +79,24 @@ fn a_process_with_no_range_of_its_own_follows_the_others() {
     let (_, report) = needs!(cuda()).record(&BY_CUDA, &["sh", "-c", script]);
     assert_whole(&report);
     assert_eq!(kernels(&report), [("follower", 1), ("leader", 1)]);
+    assert_says(warnings(&report), &["1 process that uses CUDA has no capture range"]);
+}
+
+#[test]
+fn a_range_ends_with_its_process_and_is_flushed_as_it_ends() {
+    for first in ["start launch a 0 sync", "start launch a 0 sync stop _exit"] {
+        let script = format!("program {first}; program launch b 0 sleep 100 launch b 0");
+        let (_, report) = needs!(cuda()).record(&BY_CUDA, &["sh", "-c", &script]);
+        assert_whole(&report);
+        assert_eq!(kernels(&report), [("a", 1)]);
+    }
+}
+
+#[test]
+fn ranges_that_overlap_on_two_threads_make_one() {
+    let (_, report) =
+        needs!(cuda()).record(&["--nvtx-capture", "request"], &program("requests launch after 0"));
+    assert_eq!((kernels(&report), warnings(&report)), (vec![("served", 2)], &json!([])));
 }
 
 #[test]
