@@ -103,7 +103,8 @@ class Checks:
     def windows(self) -> str:
         program = ("--", sys.executable, HERE / "windows.py")
         for name, trigger in [("cuda", "--capture-range=cudaProfilerApi"), ("nvtx", "--nvtx-capture=turn")]:
-            _, report = self.record(f"ranges-{name}", trigger, "--capture-range-end=repeat", *program)
+            self.run(self.devprof, "record", "-o", f"{name}.devprof", trigger, "--capture-range-end=repeat", *program)
+            report = self.report(f"{name}.devprof")
             counts = [row["count"] for row in report["kernels"]]
             require(counts == [3, 3] and len(report["devices"]) == 3, f"by {name}, the kernels ran {counts} times")
             total = sum(row["total_ns"] for row in report["kernels"])

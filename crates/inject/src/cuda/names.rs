@@ -10,9 +10,9 @@ use rustc_hash::FxHashMap;
 use super::abi::*;
 use super::cupti::Cupti;
 
-/// They only read a thread's own state. PyTorch makes several for each launch, and tracing them would cost more
+/// They only look something up. The runtime and PyTorch make several for each launch, and tracing them would cost more
 /// than they do.
-const UNTRACED: [&str; 9] = [
+const UNTRACED: [&str; 10] = [
     "cudaGetDevice",
     "cudaGetLastError",
     "cudaPeekAtLastError",
@@ -22,6 +22,7 @@ const UNTRACED: [&str; 9] = [
     "cuCtxGetDevice",
     "cuDevicePrimaryCtxGetState",
     "cuGetProcAddress",
+    "cuKernelGetName",
 ];
 
 pub(super) fn is_untraced(call: &str) -> bool {
