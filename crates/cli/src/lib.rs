@@ -10,12 +10,16 @@ mod progress;
 mod recording;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{Parser, Subcommand};
 
 /// The command with which `bench` and `tune` start this same program, to run candidates in.
 pub const WORKER: &str = "tuning-worker";
+/// The same, for `probe` to measure in.
+pub const PROBE_WORKER: &str = "probe-worker";
 /// For a verdict that failed, such as a regression.
 const FAILED: u8 = 1;
 /// For bad usage and unreadable input.
@@ -46,6 +50,12 @@ enum Command {
     Export(commands::export::Arguments),
     /// List the devices that can run kernels, say why an API is missing, and check that recording works
     Devices(commands::devices::Arguments),
+    /// Measure what this machine can do, or several can, and save that as their ceilings
+    Probe(commands::probe::Arguments),
+    #[command(name = PROBE_WORKER, hide = true)]
+    ProbeWorker,
+    #[command(name = devprof_probe::group::AGENT, hide = true)]
+    ProbeAgent,
     /// Check and time the first valid configuration of a kernel
     Bench(commands::bench::Arguments),
     /// Find the fastest configuration of a kernel among those that are correct
@@ -58,6 +68,20 @@ enum Command {
     Finish(commands::finish::Arguments),
 }
 
+/// Makes commands that start this same program with one word.
+fn own_command(word: &'static str) -> anyhow::Result<impl Fn() -> std::process::Command + Sync> {
+    // This one stays valid if the binary is replaced during a long run.
+    let program =
+        Some(PathBuf::from(format!("/proc/{}/exe", std::process::id()))).filter(|path| path.exists());
+    let program =
+        program.map_or_else(std::env::current_exe, Ok).context("cannot find devprof's own program")?;
+    Ok(move || {
+        let mut command = std::process::Command::new(&program);
+        command.arg(word);
+        command
+    })
+}
+
 /// Runs a command line, whose first word is the program's own name.
 pub fn run(words: impl IntoIterator<Item = OsString>) -> ExitCode {
     let arguments = match Arguments::try_parse_from(words) {
@@ -68,8 +92,10 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> ExitCode {
         }
     };
     // Mesa looks for a Wayland display, which prints errors on a machine with no session unless it is named.
-    if matches!(arguments.command, Command::Devices(_) | Command::Bench(_) | Command::Tune(_))
-        && ["XDG_RUNTIME_DIR", "WAYLAND_DISPLAY"].iter().all(|name| std::env::var_os(name).is_none())
+    if matches!(
+        arguments.command,
+        Command::Devices(_) | Command::ProbeWorker | Command::Bench(_) | Command::Tune(_)
+    ) && ["XDG_RUNTIME_DIR", "WAYLAND_DISPLAY"].iter().all(|name| std::env::var_os(name).is_none())
     {
         // SAFETY: there is no other thread yet.
         unsafe { std::env::set_var("WAYLAND_DISPLAY", "/dev/null") };
@@ -81,6 +107,9 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Diff(arguments) => arguments.run(),
         Command::Export(arguments) => arguments.run(),
         Command::Devices(arguments) => arguments.run(),
+        Command::Probe(arguments) => arguments.run(),
+        Command::ProbeWorker => Ok(devprof_probe::serve()),
+        Command::ProbeAgent => own_command(PROBE_WORKER).map(|worker| devprof_probe::group::serve(&worker)),
         Command::Bench(arguments) => arguments.run(),
         Command::Tune(arguments) => arguments.run(),
         Command::Worker => devprof_tune::spec::serve(),

@@ -13,11 +13,13 @@ pub(crate) struct Progress {
     is_terminal: bool,
     /// The columns that the bar has covered.
     drawn: usize,
+    /// Those that have been logged.
+    quarters: usize,
 }
 
 impl Progress {
     pub(crate) fn new(verb: &'static str) -> Self {
-        Self { verb, is_terminal: io::stderr().is_terminal(), drawn: 0 }
+        Self { verb, is_terminal: io::stderr().is_terminal(), drawn: 0, quarters: 0 }
     }
 
     /// To be called with 0, and after each.
@@ -27,7 +29,8 @@ impl Progress {
             let line = format!("devprof: [{:<BAR_WIDTH$}] {words}", "#".repeat(done * BAR_WIDTH / all));
             self.drawn = self.drawn.max(line.chars().count());
             let _ = write!(io::stderr(), "\r{line:<0$}", self.drawn);
-        } else if all >= LOGGED_FROM && done * 4 / all > done.saturating_sub(1) * 4 / all {
+        } else if all >= LOGGED_FROM && done * 4 / all > self.quarters {
+            self.quarters = done * 4 / all;
             output::say(&words);
         }
     }

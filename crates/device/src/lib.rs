@@ -1,7 +1,7 @@
 //! Internal to devprof: devices, their timers, and the measuring loop.
 //!
 //! Each API has a folder with the same files: `api` for what is loaded at run time, `timer` for a queue that
-//! the user owns, and `device` for compiling and launching source.
+//! the user owns, `device` for compiling and launching source, and `facts` for what a device says of itself.
 
 pub mod cpu;
 pub mod cuda;

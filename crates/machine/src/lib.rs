@@ -1,11 +1,13 @@
 //! Internal to devprof: a machine's ceilings, from its profile or from a data sheet.
 
+mod figures;
 mod profile;
 mod spec;
 
 use std::collections::BTreeMap;
 
-pub use profile::Profile;
+pub use figures::{Figure, Figures, Measured, NOT_ASKED, Spread};
+pub use profile::*;
 pub use spec::Spec;
 
 /// The most that one device can do. What is unknown is absent.
@@ -36,7 +38,7 @@ pub enum Hardware<'a> {
 
 #[derive(Clone, Debug)]
 pub enum Machine {
-    Profile(Profile),
+    Profile(Box<Profile>),
     Spec(Spec),
 }
 
@@ -48,6 +50,10 @@ impl Machine {
             Self::Spec(spec) => spec.ceilings(hardware),
         }
     }
+}
+
+pub fn is_same_name(a: &str, b: &str) -> bool {
+    words(a) == words(b)
 }
 
 /// A device's name without what APIs disagree on: case, punctuation and the maker.

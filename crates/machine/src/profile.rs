@@ -1,49 +1,153 @@
-//! A machine's profile, as its JSON file holds it. Keys that are not known here are passed over.
+//! A machine's profile, as its JSON file holds it. `docs/probe.md` has every key; others are passed over.
 
-use std::collections::BTreeMap;
+use serde::{Deserialize, Serialize};
 
-use serde::Deserialize;
+use crate::{Ceilings, Figures, Hardware, is_same_name};
 
-use crate::{Ceilings, Hardware, words};
+pub const SCHEMA: u32 = 1;
 
-const SCHEMA: u32 = 1;
-
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Profile {
-    host: Option<String>,
-    cpu: Cpu,
-    memory: Memory,
-    gpus: Vec<Gpu>,
+    pub schema: u32,
+    pub devprof: Option<String>,
+    pub measured_at_s: Option<u64>,
+    pub host: Option<String>,
+    pub os: Option<String>,
+    /// It changes when the hardware does, or a limit on it.
+    pub fingerprint: Option<String>,
+    /// Of a peer: what ssh was given, and why it has no figures.
+    pub address: Option<String>,
+    pub error: Option<String>,
+    pub warnings: Vec<String>,
+    pub cpu: Cpu,
+    pub memory: Memory,
+    pub disk: Disk,
+    pub apis: Vec<ApiState>,
+    pub gpus: Vec<Gpu>,
+    pub links: Vec<Link>,
+    pub peers: Vec<Profile>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-struct Cpu {
-    /// In `f32`.
-    peak_flops_per_s: Option<f64>,
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cpu {
+    pub model: Option<String>,
+    pub architecture: Option<String>,
+    /// How many can run at once, under its affinity and its quota.
+    pub threads: Option<usize>,
+    pub quota_cores: Option<f64>,
+    /// Of the whole machine, as are the other counts.
+    pub logical_cores: Option<usize>,
+    pub cores: Option<usize>,
+    pub performance_cores: Option<usize>,
+    pub efficiency_cores: Option<usize>,
+    pub caches: Vec<Cache>,
+    pub extensions: Vec<String>,
+    /// The instruction set of the kernels that ran.
+    pub kernels: Option<String>,
+    #[serde(flatten)]
+    pub figures: Figures,
+    pub peaks: Vec<Row>,
+    pub products: Vec<Row>,
+    pub embeddings: Vec<Row>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-struct Memory {
-    read_bytes_per_s: Option<f64>,
+/// One level that holds data.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cache {
+    pub level: u32,
+    /// The largest one's.
+    pub size_bytes: u64,
+    pub total_bytes: u64,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-struct Gpu {
-    name: String,
-    memory_bytes_per_s: Option<f64>,
-    #[serde(default)]
-    flops_per_s: BTreeMap<String, Option<f64>>,
+/// Figures for one point of a table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Row {
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub ty: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threads: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub working_set_bytes: Option<u64>,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    /// Under any limit, as are the next three.
+    pub total_bytes: Option<u64>,
+    pub available_bytes: Option<u64>,
+    pub swap_total_bytes: Option<u64>,
+    pub swap_available_bytes: Option<u64>,
+    pub physical_bytes: Option<u64>,
+    #[serde(flatten)]
+    pub figures: Figures,
+    pub bandwidths: Vec<Row>,
+    pub latencies: Vec<Row>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Disk {
+    pub folder: Option<String>,
+    pub file_system: Option<String>,
+    pub device: Option<String>,
+    pub sequential_block_bytes: Option<u64>,
+    pub random_block_bytes: Option<u64>,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ApiState {
+    pub api: String,
+    pub usable: bool,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gpu {
+    pub name: String,
+    /// Every API that reaches it, and its id in each. The first was measured.
+    pub apis: Vec<String>,
+    pub ids: Vec<String>,
+    pub driver: Option<String>,
+    pub pci: Option<String>,
+    /// It is the CPU again, behind a driver.
+    pub software: bool,
+    pub unified_memory: Option<bool>,
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// The most, by type. For all but `f32` that is of the matrix units.
+    pub flops_per_s: Figures,
+    pub products: Vec<Row>,
+}
+
+/// From the machine whose profile has it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Link {
+    /// A peer's `address`.
+    pub to: String,
+    #[serde(flatten)]
+    pub figures: Figures,
 }
 
 fn ceilings<'a>(
     bytes_per_s: Option<f64>,
     flops_per_s: impl IntoIterator<Item = (&'a str, Option<f64>)>,
 ) -> Ceilings {
-    let positive = |rate: Option<f64>| rate.filter(|rate| *rate > 0.0);
     let flops_per_s =
-        flops_per_s.into_iter().filter_map(|(dtype, rate)| Some((dtype.into(), positive(rate)?))).collect();
-    Ceilings { bytes_per_s: positive(bytes_per_s), flops_per_s }
+        flops_per_s.into_iter().filter_map(|(dtype, rate)| Some((dtype.into(), rate?))).collect();
+    Ceilings { bytes_per_s, flops_per_s }
 }
 
 impl Profile {
@@ -55,7 +159,7 @@ impl Profile {
         }
         let text = devprof_text::decoded(bytes);
         let unreadable = |cause: serde_json::Error| {
-            format!("it is not a machine's profile ({cause}); docs/ceilings.md shows one")
+            format!("it is not a machine's profile ({cause}); `devprof probe -o FILE` makes one")
         };
         match serde_json::from_str(&text).map_err(unreadable)? {
             Versioned { schema: 0..=SCHEMA } => {}
@@ -67,12 +171,18 @@ impl Profile {
         }
         let profile: Self = serde_json::from_str(&text).map_err(unreadable)?;
         let is_empty = profile.gpus.is_empty()
-            && profile.cpu.peak_flops_per_s.or(profile.memory.read_bytes_per_s).is_none();
+            && profile.cpu.figures.0.is_empty()
+            && profile.memory.figures.0.is_empty();
         if is_empty {
-            Err("it holds no ceiling; docs/ceilings.md shows a profile".into())
+            Err("it holds no ceiling; `devprof probe -o FILE` makes a profile".into())
         } else {
             Ok(profile)
         }
+    }
+
+    /// This one, and then its peers.
+    pub fn machines(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.peers)
     }
 
     pub(crate) fn ceilings(&self, hardware: Hardware) -> Result<Ceilings, String> {
@@ -82,21 +192,22 @@ impl Profile {
                     .into())
             }
             Hardware::Device { name: Some(name) } => {
-                let gpu = self
-                    .gpus
-                    .iter()
-                    .find(|gpu| words(&gpu.name) == words(name))
-                    .ok_or_else(|| format!("the profile does not describe {name}"))?;
+                let gpu = self.machines().flat_map(|machine| &machine.gpus)
+                    .find(|gpu| is_same_name(&gpu.name, name) && gpu.figures.value("memory_bytes_per_s").or(gpu.flops_per_s.0.keys().find_map(|key| gpu.flops_per_s.value(key))).is_some())
+.ok_or_else(|| format!("the profile does not describe {name}; run `devprof probe` where that is, or use --spec"))?;
                 Ok(ceilings(
-                    gpu.memory_bytes_per_s,
-                    gpu.flops_per_s.iter().map(|(dtype, rate)| (dtype.as_str(), *rate)),
+                    gpu.figures.value("memory_bytes_per_s"),
+                    gpu.flops_per_s.0.keys().map(|dtype| (dtype.as_str(), gpu.flops_per_s.value(dtype))),
                 ))
             }
-            Hardware::Cpu { host } if host.is_some() && host == self.host.as_deref() => {
-                Ok(ceilings(self.memory.read_bytes_per_s, [("f32", self.cpu.peak_flops_per_s)]))
-            }
-            Hardware::Cpu { .. } => {
-                Err("the profile is not known to be of the host that ran these ops; use --spec".into())
+            Hardware::Cpu { host } => {
+                let own = self.machines().find(|machine| host.is_some() && host == machine.host.as_deref());
+                let Self { memory, cpu, .. } =
+                    own.ok_or("the profile is not known to be of the host that ran these ops; use --spec")?;
+                Ok(ceilings(
+                    memory.figures.value("read_bytes_per_s"),
+                    [("f32", cpu.figures.value("peak_flops_per_s"))],
+                ))
             }
         }
     }

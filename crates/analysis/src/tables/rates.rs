@@ -197,8 +197,13 @@ impl Rates {
 }
 
 fn ceilings(view: &View, place: Result<u32, u32>) -> Result<Ceilings, String> {
-    let (trace, machine) =
-        (view.trace, view.options.machine.as_ref().ok_or("no ceilings were given; use --machine or --spec")?);
+    let (trace, machine) = (
+        view.trace,
+        view.options
+            .machine
+            .as_ref()
+            .ok_or("no ceilings were given; run `devprof probe`, or use --machine or --spec")?,
+    );
     let mut names = view.queues().map(|(device, _)| &trace.devices[device as usize].name);
     let are_alike = names.next().is_none_or(|first| names.all(|name| name == first));
     if matches!(machine, Machine::Spec(spec) if !spec.is_named() && !are_alike) {

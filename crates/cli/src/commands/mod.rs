@@ -7,6 +7,7 @@ pub(crate) mod devices;
 pub(crate) mod diff;
 pub(crate) mod export;
 pub(crate) mod finish;
+pub(crate) mod probe;
 pub(crate) mod record;
 pub(crate) mod report;
 mod selection;

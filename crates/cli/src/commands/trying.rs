@@ -1,8 +1,8 @@
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Error, Result, anyhow};
 use devprof_text::{duration, parse_duration};
 use devprof_tune::spec::{Results, Settings, Spec};
 use serde::Serialize;
@@ -66,7 +66,7 @@ struct Printed<'a> {
     sweep: &'a [Results],
 }
 
-fn parse_time(text: &str) -> Result<Duration, String> {
+pub(super) fn parse_time(text: &str) -> Result<Duration, String> {
     parse_duration(text)
         .and_then(|time| if time.is_zero() { Err("it must be more than 0".into()) } else { Ok(time) })
 }
@@ -106,16 +106,7 @@ impl Trying {
         };
         let device =
             devprof_device::choose(spec.api(), self.device.as_deref()).map_err(|why| anyhow!("{why}"))?;
-        // This one stays valid if the binary is replaced during a long run.
-        let program = Some(format!("/proc/{}/exe", std::process::id()).into())
-            .filter(|path: &std::path::PathBuf| path.exists());
-        let program =
-            program.map_or_else(std::env::current_exe, Ok).context("cannot find devprof's own program")?;
-        let worker = || {
-            let mut command = Command::new(&program);
-            command.arg(WORKER);
-            command
-        };
+        let worker = crate::own_command(WORKER)?;
         let mut all = Vec::new();
         for (size, spec) in spec.sizes().map_err(Error::msg)? {
             let mut progress = Progress::new("tried");

@@ -26,12 +26,15 @@ CUresult cuDriverGetVersion(int *version) { *version = CUDA_VERSION; return CUDA
 CUresult cuDeviceGetCount(int *count) { *count = 1; return CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice *device, int index) { *device = index; return CUDA_SUCCESS; }
 CUresult cuDeviceGetName(char *name, int room, CUdevice device) { strncpy(name, "Stand-in", room); return CUDA_SUCCESS; }
+CUresult cuDeviceGetPCIBusId(char *id, int room, CUdevice device) { strncpy(id, "0000:3B:00.0", room); return CUDA_SUCCESS; }
+CUresult cuMemGetInfo(size_t *free, size_t *total) { IN_CONTEXT; *free = 1 << 26, *total = 80ul << 30; return CUDA_SUCCESS; }
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) { *bytes = 80ul << 30; return CUDA_SUCCESS; }
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute what, CUdevice device) {
     switch (what) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 8; return CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 6; return CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: *value = 1 << 20; return CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED: *value = 0; return CUDA_SUCCESS;
     default: return CUDA_ERROR_INVALID_VALUE;
     }
 }
@@ -76,6 +79,9 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUst
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     IN_CONTEXT;
+    const char *fails = getenv("STAND_IN_MODULES");
+    if (fails && !strcmp(fails, "crash")) abort();
+    while (fails) pause();
     const Elf64_Ehdr *head = image;
     if (memcmp(image, ELFMAG, SELFMAG) || head->e_machine != EM_CUDA) return CUDA_ERROR_INVALID_IMAGE;
     *module = malloc(sizeof **module);

@@ -23,6 +23,8 @@ functions!(Cu {
     cuDeviceGet(*mut i32, i32) -> i32;
     cuDeviceGetName(*mut u8, i32, i32) -> i32;
     cuDeviceGetAttribute(*mut i32, i32, i32) -> i32;
+    cuDeviceGetPCIBusId(*mut u8, i32, i32) -> i32;
+    cuMemGetInfo_v2(*mut usize, *mut usize) -> i32;
     cuDeviceTotalMem_v2(*mut usize, i32) -> i32;
     cuDevicePrimaryCtxRetain(*mut Raw, i32) -> i32;
     cuCtxPushCurrent_v2(Raw) -> i32;

@@ -20,15 +20,15 @@ const NUM_REGS: i32 = 4;
 const MAX_DYNAMIC_SHARED_SIZE_BYTES: i32 = 8;
 
 pub(crate) struct Cuda {
-    context: Context,
-    architecture: i32,
+    pub(super) context: Context,
+    pub(super) architecture: i32,
     cache_bytes: usize,
     swept: Mutex<Option<Allocation>>,
 }
 
-struct Allocation {
+pub(super) struct Allocation {
     context: Context,
-    address: u64,
+    pub(super) address: u64,
 }
 
 struct Compiled {

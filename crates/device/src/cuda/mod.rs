@@ -2,7 +2,11 @@
 
 mod api;
 #[cfg(feature = "source")]
+pub mod blas;
+#[cfg(feature = "source")]
 pub(crate) mod device;
+#[cfg(feature = "source")]
+pub(crate) mod facts;
 #[cfg(feature = "source")]
 pub mod nvrtc;
 pub(crate) mod timer;

@@ -32,7 +32,7 @@ pub struct Cubin {
 }
 
 /// Folders that may hold a toolkit's `lib` and `include`: the user's, pip's, and the usual one.
-fn toolkits() -> Vec<PathBuf> {
+pub(super) fn toolkits() -> Vec<PathBuf> {
     let named =
         |names: &[&str]| names.iter().filter_map(std::env::var_os).map(PathBuf::from).collect::<Vec<_>>();
     let inside =

@@ -41,7 +41,7 @@ struct Compiled {
     local_limit: u64,
 }
 
-fn all() -> Result<Vec<(Raw, Info)>> {
+pub(super) fn all() -> Result<Vec<(Raw, Info)>> {
     fn handles(get: impl Fn(u32, *mut Raw, *mut u32) -> i32) -> Vec<Raw> {
         let (mut all, mut count) = (vec![null_mut(); 64], 0);
         let code = get(64, all.as_mut_ptr(), &mut count);

@@ -4,6 +4,8 @@ mod api;
 #[cfg(feature = "source")]
 pub(crate) mod device;
 #[cfg(feature = "source")]
+pub(crate) mod facts;
+#[cfg(feature = "source")]
 mod program;
 pub(crate) mod timer;
 

@@ -30,6 +30,18 @@ pub struct Info {
     pub timer_resolution_ns: f64,
 }
 
+/// What else a device says of itself.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Facts {
+    /// As `0000:01:00.0`. It is the same through every API.
+    pub pci: Option<String>,
+    pub total_bytes: Option<u64>,
+    pub free_bytes: Option<u64>,
+    /// The most that a kernel can be given at once.
+    pub buffer_bytes: Option<u64>,
+    pub is_unified: Option<bool>,
+}
+
 impl Info {
     /// Whether this is a part of its name, or its id without the number.
     pub fn answers_to(&self, wanted: &str) -> bool {
@@ -52,6 +64,16 @@ impl Api {
             Self::Opencl => opencl::device::list(),
             Self::Wgsl => wgpu::device::list(),
             Self::Cuda => cuda::device::list(),
+        }
+    }
+
+    /// `index` is a place in [`devices`](Self::devices).
+    pub fn facts(self, index: usize) -> Result<Facts> {
+        match self {
+            Self::C => Ok(Facts::default()),
+            Self::Opencl => opencl::facts::of(index),
+            Self::Wgsl => wgpu::facts::of(index),
+            Self::Cuda => cuda::facts::of(index),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::any::Any;
 use std::ops::Range;
 use std::time::Duration;
 
-pub use find::{Api, Info, choose, open};
+pub use find::{Api, Facts, Info, choose, open};
 pub use text::{Code, Parameter, Source};
 
 use crate::measure::Resources;

@@ -3,6 +3,8 @@
 #[cfg(feature = "source")]
 pub(crate) mod device;
 #[cfg(feature = "source")]
+pub(crate) mod facts;
+#[cfg(feature = "source")]
 mod shader;
 mod stamps;
 pub(crate) mod timer;

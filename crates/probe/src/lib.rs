@@ -1,0 +1,58 @@
+//! Internal to devprof: measuring what a machine can do. `docs/probe.md` gives the method.
+//!
+//! A probe is a list of steps. Each runs in a worker process and has a time limit, so that a driver or a disk that crashes
+//! or hangs costs only its own figures.
+
+pub mod cache;
+mod channel;
+mod disk;
+mod gpu;
+pub mod group;
+mod host;
+mod identity;
+mod link;
+mod plan;
+mod timing;
+mod worker;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+pub use plan::probe;
+use serde::{Deserialize, Serialize};
+pub use worker::serve;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Section {
+    Cpu,
+    Memory,
+    Disk,
+    Gpu,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Options {
+    /// Empty for all, though then a software driver is only listed.
+    pub only: Vec<Section>,
+    /// Where the disk is measured.
+    pub folder: PathBuf,
+    /// An id, or a part of a name.
+    pub device: Option<String>,
+    /// Of one measurement.
+    pub limit: Duration,
+    /// Kernels of this instruction set, and not the best.
+    pub kernels: Option<String>,
+}
+
+impl Options {
+    fn wants(&self, section: Section) -> bool {
+        self.only.is_empty() || self.only.contains(&section)
+    }
+}
+
+/// Makes the command that runs [`serve`].
+pub type Worker<'a> = &'a (dyn Fn() -> Command + Sync);
+/// Is told the steps that are done, how many there are, and what is being measured.
+pub type Progress<'a> = &'a mut (dyn FnMut(usize, usize, &str) + Send);
