@@ -126,6 +126,19 @@ class Checks:
         require(set(verdicts) == {"ok"}, f"the verdicts are {verdicts}")
         return f"{verdicts['ok']} candidates; {results['best']['parameters']} takes {results['best']['median_ns']} ns"
 
+    def probe(self) -> str:
+        profile = json.loads(self.run(self.devprof, "probe", "--json", "-o", "machine.json"))
+        gpu = next(iter(gpu for gpu in profile["gpus"] if gpu["apis"][0] == "cuda"), None)
+        if gpu is None:
+            raise Failed(f"no card was measured through CUDA: {profile['apis']}")
+        reasons = [why for figures in [gpu, *gpu["products"]] for why in figures["reasons"].values()]
+        require(not reasons, f"figures are missing: {reasons}")
+        theirs = json.loads(self.run(sys.executable, HERE / "rates.py"))
+        ours = {"bytes": gpu["memory_bytes_per_s"], **gpu["flops_per_s"]}
+        ratios = {name: round((ours[name] or 0) / rate, 2) for name, rate in theirs.items()}
+        require(min(ratios.values()) >= 0.9, f"a ceiling is below what PyTorch reaches: {ratios}")
+        return f"over PyTorch's rates: {ratios}"
+
     def overhead(self) -> str:
         wrappers: dict[str, list[str | Path]] = {
             "untraced": [],
@@ -167,6 +180,7 @@ def main() -> int:
         checks.windows,
         checks.kill,
         checks.tuning,
+        checks.probe,
         checks.overhead,
     ]
     has_failed = False

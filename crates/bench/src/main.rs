@@ -5,6 +5,7 @@ mod finish;
 mod import;
 mod launches;
 mod measure;
+mod probe;
 mod search;
 mod spans;
 mod tuning;
@@ -23,6 +24,7 @@ const ALL: &[(&str, Benchmark)] = &[
     ("import", import::run),
     ("tuning", tuning::run),
     ("search", search::run),
+    ("probe", probe::run),
 ];
 
 fn main() -> Result<ExitCode> {

@@ -1,10 +1,11 @@
 //! The CPU and its memory. All steps share one large allocation.
 
+use std::collections::HashMap;
 use std::hint::black_box;
 use std::time::Duration;
 
 use devprof_kernels::{Activations, BYTE_STEP, Isa, Type};
-use devprof_machine::{Figure, Figures, Measured};
+use devprof_machine::{Figures, Measured};
 use memmap2::MmapMut;
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +34,7 @@ pub(crate) struct Setup {
     pub(crate) cores: usize,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum What {
     Peak,
     /// By its place in [`Type::ALL`].
@@ -50,6 +51,8 @@ pub(crate) struct Host {
     arena: MmapMut,
     /// The weights that it is full of.
     holds: Option<Type>,
+    /// Rates so far, by step, threads and key.
+    samples: HashMap<(What, usize, &'static str), Vec<f64>>,
 }
 
 impl What {
@@ -62,10 +65,6 @@ impl What {
             Self::Latency(_) => &["latency_ns"],
         }
     }
-}
-
-fn each_ns(rates: Vec<f64>) -> Figure {
-    Measured::usual(rates.into_iter().map(|rate| 1e9 / rate).collect())
 }
 
 impl Host {
@@ -84,48 +83,58 @@ impl Host {
             .take(setup.threads)
             .map(|own| move || (own.fill(1), 0.0).1);
         together(touch, &setup.pins, Duration::ZERO);
-        Ok(Self { setup, isa, arena, holds: None })
+        Ok(Self { setup, isa, arena, holds: None, samples: HashMap::new() })
     }
 
+    /// A step that is asked for again adds to its samples.
     pub(crate) fn run(&mut self, what: What, threads: usize, time: Duration) -> Figures {
         let (isa, pins) =
             (self.isa, if threads >= self.setup.cores { self.setup.pins.clone() } else { Vec::new() });
-        let figures = match (what, self.setup.shortage.clone()) {
+        let rates = match (what, self.setup.shortage.clone()) {
             (What::Bandwidth(None) | What::Latency(None) | What::Embedding(_), Some(why)) => {
                 return Figures::missing(what.keys(), &why);
             }
-            (What::Peak, _) => {
-                vec![Measured::ceiling(together((0..threads).map(|_| || isa.peak(10_000)), &pins, time))]
-            }
+            (What::Peak, _) => vec![Ok(together((0..threads).map(|_| || isa.peak(10_000)), &pins, time))],
             (What::Product(ty), shortage) => {
                 let ty = Type::ALL[ty];
-                let vector = shortage.map_or_else(|| self.product(ty, 1, threads, &pins, time), Err);
-                let bytes =
-                    vector.clone().map(|flops| flops.times(ty.bytes(WIDTH) as f64 / (2 * WIDTH) as f64));
-                vec![vector, bytes, self.product(ty, COLUMNS, threads, &pins, time)]
+                let vector = shortage.map_or_else(|| Ok(self.product(ty, 1, threads, &pins, time)), Err);
+                let each = ty.bytes(WIDTH) as f64 / (2 * WIDTH) as f64;
+                let bytes = vector.clone().map(|rates| rates.iter().map(|flops| flops * each).collect());
+                vec![vector, bytes, Ok(self.product(ty, COLUMNS, threads, &pins, time))]
             }
-            (What::Embedding(ty), _) => vec![self.embedding(Type::ALL[ty], time)],
+            (What::Embedding(ty), _) => vec![Ok(self.embedding(Type::ALL[ty], time))],
             (What::Bandwidth(bytes), _) => {
-                (0..3).map(|kind| self.bandwidth(kind, bytes, threads, &pins, time)).collect()
+                (0..3).map(|kind| Ok(self.bandwidth(kind, bytes, threads, &pins, time))).collect()
             }
-            (What::Latency(bytes), _) => vec![self.latency(bytes.unwrap_or(self.setup.bytes), time)],
+            (What::Latency(bytes), _) => vec![Ok(self.latency(bytes.unwrap_or(self.setup.bytes), time))],
         };
-        what.keys().iter().copied().zip(figures).collect()
+        let mut pool = |key: &'static str, rates| {
+            let all = self.samples.entry((what, threads, key)).or_default();
+            all.extend::<Vec<f64>>(rates);
+            match key.ends_with("_ns") {
+                true => Measured::usual(all.iter().map(|rate| 1e9 / rate).collect()),
+                false => Measured::ceiling(all.clone()),
+            }
+        };
+        what.keys()
+            .iter()
+            .zip(rates)
+            .map(|(&key, rates)| (key, rates.and_then(|rates| pool(key, rates))))
+            .collect()
     }
 
-    /// Returns the bytes of one piece. Equal pieces at different addresses are as good as different ones.
+    /// Returns the bytes that hold weights. Equal pieces at different addresses are as good as different ones. They are
+    /// written past the caches, so that none is found there.
     fn fill(&mut self, ty: Type) -> usize {
-        let piece = ty.bytes(PIECE_ROWS * WIDTH);
+        let (isa, tile) = (self.isa, ty.bytes(2 * PIECE_ROWS * WIDTH));
         if self.holds.replace(ty) != Some(ty) {
-            let (weights, share) = (
-                &ty.random(PIECE_ROWS * WIDTH, 0),
-                (self.arena.len() / self.setup.threads).next_multiple_of(piece),
-            );
+            let weights = &ty.random(2 * PIECE_ROWS * WIDTH, 0);
+            let share = (self.arena.len() / self.setup.threads).next_multiple_of(tile);
             let fill =
-                |own: &mut [u8]| own.chunks_exact_mut(piece).for_each(|place| place.copy_from_slice(weights));
+                |own: &mut [u8]| own.chunks_exact_mut(tile).for_each(|place| isa.copy(weights, place, true));
             together(self.arena.chunks_mut(share).map(|own| move || (fill(own), 0.0).1), &[], Duration::ZERO);
         }
-        piece
+        self.arena.len() / tile * tile
     }
 
     fn product(
@@ -135,9 +144,9 @@ impl Host {
         threads: usize,
         pins: &[usize],
         time: Duration,
-    ) -> Figure {
-        let (piece, isa) = (self.fill(ty), self.isa);
-        let (pieces, mut x) = (self.arena.len() / piece, vec![0.0; WIDTH * columns]);
+    ) -> Vec<f64> {
+        let (piece, isa) = (ty.bytes(PIECE_ROWS * WIDTH), self.isa);
+        let (pieces, mut x) = (self.fill(ty) / piece, vec![0.0; WIDTH * columns]);
         Type::F32.dequantise(&Type::F32.random(x.len(), 1), &mut x);
         let (arena, x) = (&self.arena, &x);
         let work = |thread: usize| {
@@ -147,24 +156,26 @@ impl Host {
             move || {
                 ready.take_if(|_| turn % (WIDTH / PIECE_ROWS) == 0);
                 let ready = ready.get_or_insert_with(|| Activations::new(ty, WIDTH, x));
-                isa.product(&arena[(first + turn % count) * piece..][..piece], ready, black_box(&mut out));
+                // A matrix starts half way, so that it leaves in the caches nothing that the next vector begins with.
+                let place = first + (turn + usize::from(columns > 1) * count / 2) % count;
+                isa.product(&arena[place * piece..][..piece], ready, black_box(&mut out));
                 turn += 1;
                 (2 * PIECE_ROWS * WIDTH * columns) as f64
             }
         };
-        Measured::ceiling(together((0..threads).map(work), pins, time))
+        together((0..threads).map(work), pins, time)
     }
 
-    fn embedding(&mut self, ty: Type, time: Duration) -> Figure {
-        let (piece, row, mut out, mut turn) = (self.fill(ty), ty.bytes(WIDTH), vec![0.0; WIDTH], 0u64);
-        let rows = (self.arena.len() / piece * PIECE_ROWS) as u64;
+    fn embedding(&mut self, ty: Type, time: Duration) -> Vec<f64> {
+        let (row, mut out, mut turn) = (ty.bytes(WIDTH), vec![0.0; WIDTH], 0u64);
+        let rows = (self.fill(ty) / row) as u64;
         let look_up = || {
             turn += 1;
             let token = (turn.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) % rows;
             ty.dequantise(&self.arena[token as usize * row..][..row], black_box(&mut out));
             1.0
         };
-        each_ns(together([look_up], &[], time))
+        together([look_up], &[], time)
     }
 
     /// `kind` is a place in [`BANDWIDTH_KEYS`]. A copy counts the bytes that it reads and those that it writes.
@@ -175,7 +186,7 @@ impl Host {
         threads: usize,
         pins: &[usize],
         time: Duration,
-    ) -> Figure {
+    ) -> Vec<f64> {
         self.holds = None;
         let (isa, bypass, step) = (self.isa, bytes.is_none(), 2 * BYTE_STEP);
         let (apart, each) = (
@@ -200,11 +211,11 @@ impl Host {
                 (PIECE_BYTES / piece * piece) as f64
             }
         });
-        Measured::ceiling(together(work, pins, time))
+        together(work, pins, time)
     }
 
     /// Each line holds the number of the next. They make one cycle that no prefetcher follows.
-    fn latency(&mut self, bytes: usize, time: Duration) -> Figure {
+    fn latency(&mut self, bytes: usize, time: Duration) -> Vec<f64> {
         const STEPS: usize = 2000;
         self.holds = None;
         let count = 1usize << (bytes / 64).ilog2();
@@ -223,6 +234,6 @@ impl Host {
             }
             STEPS as f64
         };
-        each_ns(together([chase], &[], time))
+        together([chase], &[], time)
     }
 }

@@ -17,7 +17,7 @@ const MIB: u64 = 1 << 20;
 const DRIVER_BYTES: u64 = 512 * MIB;
 /// The time for all products, for all bandwidths in the caches, and for all in RAM.
 const BUDGETS: [Duration; 3] =
-    [Duration::from_millis(2200), Duration::from_millis(800), Duration::from_millis(900)];
+    [Duration::from_millis(2200), Duration::from_millis(800), Duration::from_millis(1000)];
 
 struct Run<'a, 'b> {
     options: &'a Options,
@@ -85,30 +85,29 @@ fn host_steps(identity: &Identity, setup: &Setup, options: &Options) -> Vec<(Wha
     let fast = identity.profile.cpu.performance_cores.filter(|fast| *fast < cores).unwrap_or(cores / 2);
     let mut counts = vec![1, fast.max(1), cores, threads];
     counts.dedup();
-    let mut steps = Vec::new();
-    if options.wants(Section::Cpu) {
-        steps.extend(
-            counts.iter().map(|&count| (What::Peak, count, ms(if count == threads { 200 } else { 80 }))),
-        );
-        for ty in 0..Type::ALL.len() {
-            let time = BUDGETS[0] / (2 * Type::ALL.len() * counts.len().max(2)) as u32;
+    let (has_cpu, has_memory, mut steps) =
+        (options.wants(Section::Cpu), options.wants(Section::Memory), Vec::new());
+    let share = |budget: Duration, parts: usize| budget / (parts * counts.len().max(2)) as u32;
+    // What matters most is measured in several passes, so that a moment's other work does not spoil it.
+    for pass in 0..4 {
+        for &count in &counts {
+            steps.extend(has_cpu.then(|| (What::Peak, count, ms(if count == threads { 60 } else { 30 }))));
+            steps.extend(has_memory.then(|| (What::Bandwidth(None), count, share(BUDGETS[2], 4 * 3))));
+        }
+        for ty in (0..Type::ALL.len()).filter(|ty| has_cpu && ty % 2 == pass % 2) {
+            let time = share(BUDGETS[0], 2 * 2 * Type::ALL.len());
             steps.extend(counts.iter().map(|&count| (What::Product(ty), count, time)));
-            steps.push((What::Embedding(ty), 1, ms(8)));
+            steps.extend((pass < 2).then(|| (What::Embedding(ty), 1, ms(8))));
         }
     }
-    if options.wants(Section::Memory) {
+    if has_memory {
         let sizes: Vec<_> =
             (0..9).map(|power| 16 << 10 << (2 * power)).take_while(|size| *size < setup.bytes).collect();
-        for &count in &counts {
-            if count == 1 || count == threads {
-                let own = sizes.iter().map(|size| size * count).filter(|size| *size <= setup.bytes / 2);
-                steps.extend(
-                    own.map(|size| {
-                        (What::Bandwidth(Some(size)), count, BUDGETS[1] / (6 * sizes.len()) as u32)
-                    }),
-                );
-            }
-            steps.push((What::Bandwidth(None), count, BUDGETS[2] / (3 * counts.len().max(2)) as u32));
+        for count in counts.iter().copied().filter(|count| [1, threads].contains(count)) {
+            let own = sizes.iter().map(|size| size * count).filter(|size| *size <= setup.bytes / 2);
+            steps.extend(
+                own.map(|size| (What::Bandwidth(Some(size)), count, BUDGETS[1] / (6 * sizes.len()) as u32)),
+            );
         }
         steps.extend(
             sizes.iter().map(|&size| Some(size)).chain([None]).map(|size| (What::Latency(size), 1, ms(24))),
@@ -141,7 +140,15 @@ fn measure_host(run: &mut Run, profile: &mut Profile, setup: &Setup, steps: &[(W
             Ok(Step::Host { setup: setup.clone(), what, threads, time }),
         );
         let (ty, working_set_bytes) = (ty.map(|ty| Type::ALL[ty].name()), size.map(|size| size as u64));
-        table.push(Row { ty, threads: Some(threads), working_set_bytes, figures });
+        let row = Row { ty, threads: Some(threads), working_set_bytes, figures };
+        table.retain(|old| {
+            (&old.ty, old.threads, old.working_set_bytes) != (&row.ty, row.threads, row.working_set_bytes)
+        });
+        table.push(row);
+    }
+    for table in [&mut cpu.products, &mut cpu.embeddings, &mut memory.bandwidths] {
+        let place = |row: &Row| Type::ALL.iter().position(|ty| Some(ty.name()) == row.ty);
+        table.sort_by_key(|row| (place(row), row.threads, row.working_set_bytes));
     }
     cpu.kernels = Some(setup.kernels.clone());
     cpu.figures.set("peak_flops_per_s", highest(cpu.peaks.iter(), "flops_per_s"));

@@ -1,6 +1,6 @@
 //! Machines' profiles as text, a column for each.
 
-use devprof_machine::{Figure, Figures, Gpu, Profile, Row};
+use devprof_machine::{Figure, Figures, Gpu, Measured, Profile, Row};
 use devprof_text::{bytes, duration, flop_rate, printable, rate};
 use unicode_width::UnicodeWidthStr;
 
@@ -31,15 +31,13 @@ impl Column {
             _ => flop_rate,
         };
         let text = |figure: &Figure, reasons: &mut Vec<String>| match figure {
-            Ok(measured) => {
-                let scatter = measured
-                    .spread
-                    .map(|spread| 50.0 * (spread.high - spread.low) / spread.median.max(spread.high / 2.0));
-                Some(format!(
-                    "{}{}",
-                    show(measured.value),
-                    scatter.map_or(String::new(), |percent| format!(" ±{percent:.0}%"))
-                ))
+            Ok(Measured { value, spread }) => {
+                let ends = spread
+                    .iter()
+                    .flat_map(|spread| [spread.low, spread.high])
+                    .map(|end| 100.0 * (end / value - 1.0));
+                let ends = ends.filter(|percent| percent.abs() >= 1.0 && percent.is_finite());
+                Some(ends.fold(show(*value), |text, percent| format!("{text} {percent:+.0}%")))
             }
             Err(why) if why == devprof_machine::NOT_ASKED => None,
             Err(why) => {
@@ -145,6 +143,7 @@ impl Column {
         self.section = title.into();
         self.text("name", Some(gpu.name.clone()));
         self.text("through", Some(gpu.apis.join(", ")).filter(|apis| !apis.is_empty()));
+        self.text("runs on", gpu.software.then(|| "the CPU".into()));
         // Its memory is the host's, and is not more of it.
         if !gpu.software {
             self.figures(
@@ -192,7 +191,7 @@ impl Column {
         self.cpu(profile);
         self.memory(profile);
         self.disk(profile);
-        for (title, software) in [("GPU", false), ("Software driver", true)] {
+        for (title, software) in [("GPU", false), ("Software", true)] {
             let own = profile.gpus.iter().filter(|gpu| gpu.software == software);
             own.enumerate().for_each(|(index, gpu)| self.gpu(&format!("{title} {index}"), gpu));
         }
@@ -272,9 +271,8 @@ pub fn profile(group: &Profile, style: Style) -> String {
             }
         }
     }
-    if !reasons.is_empty() || machines.iter().any(|machine| !machine.warnings.is_empty()) {
-        page.gap();
-    }
+    page.gap();
+    page.paragraph(PLAIN, "", "A percentage says how far from its figure the lowest or highest sample was.");
     reasons
         .iter()
         .enumerate()

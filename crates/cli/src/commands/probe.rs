@@ -1,4 +1,4 @@
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -91,12 +91,14 @@ impl Arguments {
                 (NewFile::begin(path, self.force)?, serde_json::to_string_pretty(&profile)?);
             writeln!(file, "{text}").and_then(|()| file.finish()).map_err(destination::failure(path))?;
         }
+        let mut style = output::style_for(&std::io::stdout(), usize::MAX);
+        if !std::io::stdout().is_terminal() {
+            // A file has room for every machine in one table.
+            style.width += 28 * profile.peers.len();
+        }
         match self.json {
             true => output::json(&profile)?,
-            false => output::text(&devprof_render::profile(
-                &profile,
-                output::style_for(&std::io::stdout(), usize::MAX),
-            ))?,
+            false => output::text(&devprof_render::profile(&profile, style))?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -22,6 +22,7 @@ mod kernels;
 mod kills;
 mod limits;
 mod opencl;
+mod probe;
 mod processes;
 mod ranks;
 mod report;

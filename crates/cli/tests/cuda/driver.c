@@ -27,7 +27,7 @@ CUresult cuDeviceGetCount(int *count) { *count = 1; return CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice *device, int index) { *device = index; return CUDA_SUCCESS; }
 CUresult cuDeviceGetName(char *name, int room, CUdevice device) { strncpy(name, "Stand-in", room); return CUDA_SUCCESS; }
 CUresult cuDeviceGetPCIBusId(char *id, int room, CUdevice device) { strncpy(id, "0000:3B:00.0", room); return CUDA_SUCCESS; }
-CUresult cuMemGetInfo(size_t *free, size_t *total) { IN_CONTEXT; *free = 1 << 26, *total = 80ul << 30; return CUDA_SUCCESS; }
+CUresult cuMemGetInfo(size_t *free, size_t *total) { IN_CONTEXT; *free = getenv("STAND_IN_MODULES") ? 1 << 29 : 1 << 26, *total = 80ul << 30; return CUDA_SUCCESS; }
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) { *bytes = 80ul << 30; return CUDA_SUCCESS; }
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute what, CUdevice device) {
     switch (what) {

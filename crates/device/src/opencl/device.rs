@@ -1,6 +1,7 @@
 //! OpenCL C source.
 
-use std::cell::OnceCell;
+use std::cell::RefCell;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ffi::CString;
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex};
@@ -30,7 +31,7 @@ pub(crate) struct OpenCl {
 
 struct Allocation {
     /// What the kernel is given. It is released before the whole.
-    inner: OnceCell<Handle>,
+    inner: RefCell<BTreeMap<[usize; 2], Handle>>,
     whole: Handle,
 }
 
@@ -152,7 +153,7 @@ impl Memory for OpenCl {
     type Buffer = Buffer;
 
     fn allocate(&self, bytes: usize) -> Result<Buffer> {
-        Ok(Buffer(Box::new(Allocation { inner: OnceCell::new(), whole: self.new_buffer(bytes)? })))
+        Ok(Buffer(Box::new(Allocation { inner: RefCell::default(), whole: self.new_buffer(bytes)? })))
     }
 
     fn write(&self, buffer: &mut Buffer, bytes: &[u8]) -> Result<()> {
@@ -291,12 +292,13 @@ impl Kernel for Compiled {
                             code,
                         )
                     };
-                    let inner = match inner.get() {
-                        Some(made) => made,
-                        None => Handle::new("clCreateSubBuffer", cl.clReleaseMemObject, make)
-                            .map(|made| inner.get_or_init(|| made))?,
+                    let raw = match inner.borrow_mut().entry(region) {
+                        Entry::Occupied(made) => made.get().raw,
+                        Entry::Vacant(place) => {
+                            place.insert(Handle::new("clCreateSubBuffer", cl.clReleaseMemObject, make)?).raw
+                        }
                     };
-                    self.set(index, size_of::<Raw>(), std::ptr::from_ref(&inner.raw).cast())?;
+                    self.set(index, size_of::<Raw>(), std::ptr::from_ref(&raw).cast())?;
                 }
             }
         }

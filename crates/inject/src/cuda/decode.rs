@@ -199,6 +199,8 @@ impl Decoder {
                         self.places.device(gpu.id()).rename(&name);
                     }
                 }
+                // CUPTI 12.0 sends these with the synchronisations, unasked.
+                CUPTI_ACTIVITY_KIND_CUDA_EVENT => {}
                 _ => self.unknown += 1,
             }
         }

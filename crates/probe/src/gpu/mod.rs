@@ -10,7 +10,7 @@ use devprof_kernels::Type;
 use devprof_machine::{Figure, Figures, Measured};
 use find::Found;
 use serde::{Deserialize, Serialize};
-use source::{CHAINS, READS, UNROLLED, WIDTH};
+use source::{CHAINS, READS, ROWS, UNROLLED, WIDTH};
 
 pub(crate) const TYPES: [Type; 5] = [Type::F32, Type::F16, Type::Q8_0, Type::Q4_K, Type::Q6_K];
 pub(crate) const MATRIX_TYPES: [&str; 4] = ["tf32", "f16", "bf16", "fp8"];
@@ -21,6 +21,9 @@ const TIME: Duration = Duration::from_millis(200);
 const TILE_ROWS: usize = 64;
 const MOST_GROUPS: usize = 65_535;
 const BLOCK: u64 = 256;
+const OUT_BYTES: usize = 4 * ROWS * MOST_GROUPS;
+/// Activations as floats, as bytes, and those bytes' scales.
+const X_BYTES: usize = 4 * WIDTH + WIDTH + WIDTH / 8;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum What {
@@ -113,10 +116,13 @@ impl Gpu {
     /// `bytes` is what the weights may take, on the device and again on the host.
     pub(crate) fn open(found: Found, bytes: usize) -> Result<Self> {
         let device = devprof_device::open(found.info.api, found.index)?;
-        let (mut x, mut activations) = (device.allocate(4 * WIDTH)?, vec![0.0; WIDTH]);
-        Type::F32.dequantise(&Type::F32.random(WIDTH, 1), &mut activations);
-        device.write(&mut x, &bytes_of(&activations))?;
-        let (weights, out) = (device.allocate(bytes)?, device.allocate(4 * MOST_GROUPS)?);
+        let quants: Vec<_> = Type::F32.random(WIDTH, 1).into_iter().skip(1).step_by(4).collect();
+        let scales: Vec<_> = (0..WIDTH / 32).map(|part| (1 + part % 7) as f32 / 1024.0).collect();
+        let activations: Vec<_> =
+            (0..WIDTH).map(|at| f32::from(quants[at] as i8) * scales[at / 32]).collect();
+        let mut x = device.allocate(X_BYTES)?;
+        device.write(&mut x, &[bytes_of(&activations), quants, bytes_of(&scales)].concat())?;
+        let (weights, out) = (device.allocate(bytes)?, device.allocate(OUT_BYTES)?);
         let mut gpu = Self { found, weights, x, out, staged: vec![0; bytes], activations, device };
         gpu.fill(Type::F32).map(|()| gpu)
     }
@@ -141,18 +147,19 @@ impl Gpu {
             entry: source::ENTRY.into(),
             ..Code::default()
         };
-        let parameters = [&[Parameter::Buffer; 4][..], &[Parameter::Scalar("unsigned")]].concat();
+        let parameters = [&[Parameter::Buffer; 5][..], &[Parameter::Scalar("unsigned")]].concat();
         let mut kernel = self.device.compile(&Source { code: &code, definitions: Vec::new(), parameters })?;
         Ok(move |times| {
             let (all, n) = (self.staged.len(), n.to_ne_bytes());
             let buffers = [
-                ("w", &self.weights, all),
-                ("q", &self.weights, all),
-                ("x", &self.x, 4 * WIDTH),
-                ("out", &self.out, 4 * MOST_GROUPS),
+                ("w", &self.weights, 0..all),
+                ("q", &self.weights, 0..all),
+                ("x", &self.x, 0..4 * WIDTH),
+                ("bytes", &self.x, 4 * WIDTH..X_BYTES),
+                ("out", &self.out, 0..OUT_BYTES),
             ];
             let buffers =
-                buffers.into_iter().map(|(name, buffer, len)| Value::Buffer { name, buffer, bytes: 0..len });
+                buffers.into_iter().map(|(name, buffer, bytes)| Value::Buffer { name, buffer, bytes });
             let arguments = buffers.chain([Value::Scalar(&n)]).collect();
             kernel.run(
                 &Launch { threads: &[groups as u64 * block], block: &[block], shared_bytes: 0, arguments },
@@ -237,13 +244,17 @@ impl Gpu {
     fn product(&mut self, ty: Type) -> Result<Vec<f64>> {
         self.fill(ty)?;
         // A software driver is far too slow to be held up by memory.
-        let rows =
-            (self.staged.len() / ty.bytes(WIDTH)).min(if self.found.info.gpu { MOST_GROUPS } else { 1024 });
+        let groups = (self.staged.len() / ty.bytes(ROWS * WIDTH)).min(if self.found.info.gpu {
+            MOST_GROUPS
+        } else {
+            256
+        });
+        let rows = groups * ROWS;
         let rates = rates(
             (2 * rows * WIDTH) as f64,
-            self.launcher(source::product(self.found.info.api, ty), rows, 64, 0)?,
+            self.launcher(source::product(self.found.info.api, ty), groups, 64, 0)?,
         )?;
-        let (mut out, mut row) = (vec![0; 4 * MOST_GROUPS], vec![0.0; WIDTH]);
+        let (mut out, mut row) = (vec![0; OUT_BYTES], vec![0.0; WIDTH]);
         self.device.read(&self.out, &mut out)?;
         for index in (0..TILE_ROWS.min(rows)).chain([rows - 1]) {
             ty.dequantise(&self.staged[index * ty.bytes(WIDTH)..][..ty.bytes(WIDTH)], &mut row);

@@ -18,8 +18,6 @@ mod state;
 mod timers;
 mod tuner;
 
-use std::path::Path;
-
 use serde_json::Value;
 
 use crate::support::*;
@@ -49,12 +47,6 @@ role = "input"
 "#;
 const REFERENCE: &str = "[reference]\nentry = \"plain\"\n";
 
-/// With a cache of results that is the test's own.
-fn apart(sandbox: Sandbox) -> Sandbox {
-    let cache = sandbox.path("cache");
-    sandbox.with("XDG_CACHE_HOME", cache)
-}
-
 /// `k.toml`, and a kernel with this body for each `i`, whose reference doubles.
 fn doubling(spec: &str, body: &str) -> Sandbox {
     let sandbox = apart(Sandbox::new());
@@ -66,13 +58,6 @@ fn doubling(spec: &str, body: &str) -> Sandbox {
         .write("k.c", format!("{includes}{}{}", function("plain", "y[i] = 2 * x[i]"), function("k", body)));
     sandbox.write("k.toml", spec);
     sandbox
-}
-
-fn lavapipe() -> Needed<Sandbox> {
-    let listed = format!("/usr/share/vulkan/icd.d/lvp_icd.{}.json", std::env::consts::ARCH);
-    let all = [listed.as_str(), "/usr/share/vulkan/icd.d/lvp_icd.json"];
-    let driver = all.into_iter().find(|path| Path::new(path).exists()).ok_or("lavapipe")?;
-    Ok(apart(Sandbox::new()).with("VK_ICD_FILENAMES", driver))
 }
 
 /// Runs `bench` or `tune`, whose exit status must go with whether there is a best.

@@ -155,3 +155,23 @@ impl Driver {
         Ok(sandbox.with("OCL_ICD_VENDORS", vendors).with("POCL_CACHE_DIR", cache))
     }
 }
+
+/// With a cache of results that is the test's own.
+pub(crate) fn apart(sandbox: Sandbox) -> Sandbox {
+    let cache = sandbox.path("cache");
+    sandbox.with("XDG_CACHE_HOME", cache)
+}
+
+pub(crate) fn lavapipe() -> Needed<Sandbox> {
+    let listed = format!("/usr/share/vulkan/icd.d/lvp_icd.{}.json", std::env::consts::ARCH);
+    let all = [listed.as_str(), "/usr/share/vulkan/icd.d/lvp_icd.json"];
+    let driver = all.into_iter().find(|path| Path::new(path).exists()).ok_or("lavapipe")?;
+    Ok(apart(Sandbox::new()).with("VK_ICD_FILENAMES", driver))
+}
+
+impl Sandbox {
+    pub(crate) fn can_unshare(&self) -> Needed<()> {
+        let is_allowed = self.run(&[&tool("unshare")?, "--mount", "--net", "true"]).status.success();
+        is_allowed.then_some(()).ok_or("the right to make namespaces".into())
+    }
+}

@@ -58,8 +58,16 @@ pub(crate) fn wait_for_death(pid: i32) {
 
 impl Sandbox {
     pub(crate) fn new() -> Self {
+        Self::within(TempDir::new().unwrap())
+    }
+
+    pub(crate) fn on_disk() -> Self {
+        Self::within(TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
+    }
+
+    fn within(folder: TempDir) -> Self {
         let cache = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("cache");
-        let sandbox = Self { folder: TempDir::new().unwrap(), variables: Vec::new() };
+        let sandbox = Self { folder, variables: Vec::new() };
         let home = sandbox.path("");
         sandbox
             .with("PATH", std::env::var_os("PATH").unwrap())

@@ -1,0 +1,116 @@
+//! Machines that are small, busy or without a disk, and a probe that is killed.
+
+use std::fs;
+use std::path::PathBuf;
+
+use super::*;
+
+/// A control group inside the test's own, so that it can only tighten the limits.
+struct Group(PathBuf);
+
+impl Group {
+    /// `settings` are a file and its value, for version 1 and for version 2.
+    fn new(controller: &str, settings: [(&str, &str); 2]) -> Needed<Self> {
+        let all = fs::read_to_string("/proc/self/cgroup").unwrap();
+        let groups = all.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+        let mut own =
+            groups.filter(|(list, _)| list.is_empty() || list.split(',').any(|name| name == controller));
+        let made = own.next().and_then(|(list, own)| {
+            let group =
+                Self(format!("/sys/fs/cgroup/{list}{own}/devprof-test-{}", std::process::id()).into());
+            let (file, value) = settings[usize::from(list.is_empty())];
+            fs::create_dir(&group.0).and_then(|()| fs::write(group.0.join(file), value)).ok().map(|()| group)
+        });
+        made.ok_or(format!("the right to make a cgroup with a {controller} limit"))
+    }
+
+    fn probe(&self, sandbox: &Sandbox, words: &str) -> Value {
+        let script = format!(r#"echo $$ >"$1/cgroup.procs"; exec "$0" probe --json {words}"#);
+        sandbox.run(&["sh", "-ec", &script, DEVPROF, self.0.to_str().unwrap()]).json()
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir(&self.0);
+    }
+}
+
+#[test]
+fn it_stays_inside_the_memory_limit_that_it_finds() {
+    let group = needs!(Group::new("memory", [("memory.limit_in_bytes", "48M"), ("memory.max", "48M")]));
+    let profile = group.probe(&fresh(), "");
+    let memory = &profile["memory"];
+    assert_eq!(memory["total_bytes"], 48 << 20);
+    assert!(number(&memory["available_bytes"]) < 48 << 20);
+    assert_measured(&profile["cpu"], &["peak_flops_per_s"]);
+    assert_measured(&profile["disk"], &["sequential_read_bytes_per_s"]);
+    assert_measured(&memory["bandwidths"][0], &["read_bytes_per_s"]);
+    if total(&profile["cpu"], "caches", "total_bytes") >= 16 << 20 {
+        assert_missing(memory, "read_bytes_per_s", &["too little to get past"]);
+    }
+    assert_says(&profile["apis"][0]["reason"], &["too little to start a driver"]);
+    let events = ["memory.oom_control", "memory.events"]
+        .iter()
+        .find_map(|file| fs::read_to_string(group.0.join(file)).ok());
+    assert!(events.unwrap().contains("oom_kill 0\n") && !profile.to_string().contains("crashed"));
+}
+
+#[test]
+fn threads_are_those_of_the_quota_and_the_affinity() {
+    let group = needs!(Group::new("cpu", [("cpu.cfs_quota_us", "150000"), ("cpu.max", "150000 100000")]));
+    let limited = group.probe(&fresh(), "--only cpu");
+    assert_eq!(limited["cpu"]["quota_cores"], 1.5);
+    let pinned = fresh()
+        .run(&[&needs!(tool("taskset")), "-c", "0", DEVPROF, "probe", "--json", "--only", "cpu"])
+        .json();
+    for cpu in [&limited["cpu"], &pinned["cpu"]] {
+        assert_eq!(cpu["threads"], 1);
+        assert!(rows(cpu, "products").iter().all(|row| row["threads"] == 1));
+    }
+}
+
+#[test]
+fn a_busy_machine_is_said_to_be() {
+    let (sandbox, taskset) = (fresh(), needs!(tool("taskset")));
+    let _load = sandbox.start(&[&taskset, "-c", "0", "sh", "-c", "while :; do :; done"]);
+    let text = sandbox.run(&[&taskset, "-c", "0", DEVPROF, "probe", "--only", "memory"]).ok().stdout;
+    assert_says(&text, &["! the machine is busy"]);
+}
+
+#[test]
+fn a_folder_that_cannot_be_measured_says_why_and_the_rest_goes_on() {
+    let sandbox = fresh();
+    needs!(sandbox.can_unshare());
+    for (mount, why) in [
+        ("mount -t tmpfs none there", "which is memory"),
+        ("mount --bind there there; mount -o remount,bind,ro there", "Read-only"),
+        ("ulimit -f 1000", "room for a file of only"),
+    ] {
+        let script =
+            format!(r#"mkdir -p there; {mount}; exec "$0" probe --json --only disk,memory --disk there"#);
+        let profile = sandbox.run(&["unshare", "--mount", "sh", "-ec", &script, DEVPROF]).json();
+        assert_missing(&profile["disk"], "sequential_read_bytes_per_s", &[why, "--disk"]);
+        assert_measured(&profile["memory"], &["read_bytes_per_s"]);
+    }
+}
+
+#[test]
+fn a_kill_leaves_no_file_and_no_worker() {
+    let sandbox = fresh();
+    let (mut running, folder) = (sandbox.start(&[DEVPROF, "probe", "--only", "disk"]), sandbox.path(""));
+    let has_file = |pid: &i32| {
+        let open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        open.filter_map(|file| fs::read_link(file.path()).ok()).any(|file| file.starts_with(&folder))
+    };
+    let worker = wait_until(|| {
+        fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+            .find(has_file)
+    });
+    signal(running.pid(), libc::SIGKILL);
+    running.wait();
+    wait_for_death(worker);
+    assert_eq!(fs::read_dir(folder).unwrap().count(), 0);
+}
