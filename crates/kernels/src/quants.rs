@@ -8,8 +8,6 @@ use crate::activations::Group;
 use crate::simd::{Quants, Rows, prefetch};
 use crate::{Activations, Type};
 
-/// Vectors of rows in a tile.
-const R: usize = 2;
 /// In a shuffle, this gives zero.
 const O: u8 = 0x80;
 
@@ -20,37 +18,37 @@ pub(crate) unsafe fn product<Q: Quants, const COLUMNS: usize>(
     out: &mut [f32],
 ) {
     match x.ty {
-        Type::Q8_0 => tiles::<Q, { Type::Q8_0 as usize }, COLUMNS>(weights, x, out),
-        Type::Q4_0 => tiles::<Q, { Type::Q4_0 as usize }, COLUMNS>(weights, x, out),
-        Type::Q5_0 => tiles::<Q, { Type::Q5_0 as usize }, COLUMNS>(weights, x, out),
-        Type::Q4_K => tiles::<Q, { Type::Q4_K as usize }, COLUMNS>(weights, x, out),
-        Type::Q5_K => tiles::<Q, { Type::Q5_K as usize }, COLUMNS>(weights, x, out),
-        _ => tiles::<Q, { Type::Q6_K as usize }, COLUMNS>(weights, x, out),
+        Type::Q8_0 => tiles::<Q, { Type::Q8_0 as usize }, 4, COLUMNS>(weights, x, out),
+        Type::Q4_0 => tiles::<Q, { Type::Q4_0 as usize }, 4, COLUMNS>(weights, x, out),
+        Type::Q5_0 => tiles::<Q, { Type::Q5_0 as usize }, 4, COLUMNS>(weights, x, out),
+        Type::Q4_K => tiles::<Q, { Type::Q4_K as usize }, 1, COLUMNS>(weights, x, out),
+        Type::Q5_K => tiles::<Q, { Type::Q5_K as usize }, 1, COLUMNS>(weights, x, out),
+        _ => tiles::<Q, { Type::Q6_K as usize }, 1, COLUMNS>(weights, x, out),
     }
 }
 
-/// A tile's columns stay in the first cache while the rows go by.
+/// A tile's columns stay in the first cache while the rows go by. One of a single column has `R` vectors of rows.
 #[inline(always)]
-unsafe fn tiles<Q: Quants, const TYPE: usize, const COLUMNS: usize>(
+unsafe fn tiles<Q: Quants, const TYPE: usize, const R: usize, const COLUMNS: usize>(
     weights: &[u8],
     x: &Activations,
     out: &mut [f32],
 ) {
-    let (whole, rows) = (x.columns / COLUMNS * COLUMNS, (0..out.len() / x.columns).step_by(R * Q::ROWS));
+    let (whole, rows) = (x.columns / COLUMNS * COLUMNS, 0..out.len() / x.columns);
     for column in (0..whole).step_by(COLUMNS) {
-        for row in rows.clone() {
-            tile::<Q, TYPE, COLUMNS>(weights, x, [row, column], out);
+        for row in rows.clone().step_by(2 * Q::ROWS) {
+            tile::<Q, TYPE, 2, COLUMNS>(weights, x, [row, column], out);
         }
     }
     for column in whole..x.columns {
-        for row in rows.clone() {
-            tile::<Q, TYPE, 1>(weights, x, [row, column], out);
+        for row in rows.clone().step_by(R * Q::ROWS) {
+            tile::<Q, TYPE, R, 1>(weights, x, [row, column], out);
         }
     }
 }
 
 #[inline(always)]
-unsafe fn tile<Q: Quants, const TYPE: usize, const N: usize>(
+unsafe fn tile<Q: Quants, const TYPE: usize, const R: usize, const N: usize>(
     weights: &[u8],
     x: &Activations,
     [row, column]: [usize; 2],
@@ -70,7 +68,10 @@ unsafe fn tile<Q: Quants, const TYPE: usize, const N: usize>(
         for line in (0..R * Q::ROWS * ty.bytes(256)).step_by(64) {
             prefetch(ahead.wrapping_add(line));
         }
-        let blocks = [Rows { start, stride }, Rows { start: start.add(Q::ROWS * stride), stride }];
+        let mut blocks = [Rows { start, stride }; R];
+        for r in 1..R {
+            blocks[r] = blocks[0].at(r * Q::ROWS * stride);
+        }
         match ty {
             Type::Q4_K | Type::Q5_K | Type::Q6_K => {
                 for r in 0..R {
@@ -80,7 +81,7 @@ unsafe fn tile<Q: Quants, const TYPE: usize, const N: usize>(
                     }
                 }
             }
-            _ => small::<Q, N>(ty, blocks, columns, &mut sums),
+            _ => small::<Q, R, N>(ty, blocks, columns, &mut sums),
         }
     }
     for r in 0..R {
@@ -97,7 +98,7 @@ unsafe fn quants<Q: Quants>(x: &Group, part: usize) -> Q::Bytes {
 }
 
 #[inline(always)]
-unsafe fn small<Q: Quants, const N: usize>(
+unsafe fn small<Q: Quants, const R: usize, const N: usize>(
     ty: Type,
     blocks: [Rows; R],
     x: [&Group; N],

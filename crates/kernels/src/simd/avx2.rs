@@ -27,12 +27,34 @@ impl Floats for __m256 {
 
 pub(crate) struct Avx2;
 
-/// A shuffle that makes a 16-bit lane of one byte for each half: its high byte if it is signed, to be shifted down.
+/// A shuffle that fills each half with one of its 16-bit lanes.
 #[inline(always)]
-pub(super) unsafe fn picker([low, high]: [usize; 2], is_signed: bool) -> __m256i {
-    let [low, high] = if is_signed { [low * 0x101, high * 0x101] } else { [low | 0x8000, high | 0x8000] };
-    _mm256_set_m128i(_mm_set1_epi16(high as i16), _mm_set1_epi16(low as i16))
+pub(super) unsafe fn picker(place: usize) -> __m256i {
+    _mm256_set1_epi16(0x0100 + 0x0202 * place as i16)
 }
+
+/// Keeps the compiler from looking into a value, where it would make three shuffles of one.
+#[inline(always)]
+unsafe fn hidden(value: __m256i) -> __m256i {
+    #[target_feature(enable = "avx")]
+    #[inline]
+    unsafe fn hide(mut value: __m256i) -> __m256i {
+        std::arch::asm!("/* {} */", inout(ymm_reg) value, options(pure, nomem, nostack, preserves_flags));
+        value
+    }
+    hide(value)
+}
+
+/// The value of each finite f16. A load leaves the vector units free, which a conversion does not.
+static HALVES: [f32; 1 << 16] = {
+    let (mut all, mut bits) = ([0.0; 1 << 16], 0);
+    while bits < 1 << 16 {
+        all[bits as usize] =
+            f32::from_bits((bits & 0x8000) << 16 | (bits & 0x7fff) << 13) * (1u128 << 112) as f32;
+        bits += 1;
+    }
+    all
+};
 
 /// Shuffles of a table: its last 8 bytes as 32-bit lanes, and all 16 as the high bytes of 16-bit lanes.
 pub(super) const UPPER: [u32; 8] = {
@@ -41,6 +63,11 @@ pub(super) const UPPER: [u32; 8] = {
 };
 pub(super) const WIDE: [u16; 16] = [
     0x000, 0x100, 0x200, 0x300, 0x400, 0x500, 0x600, 0x700, 0x800, 0x900, 0xa00, 0xb00, 0xc00, 0xd00, 0xe00,
+    0xf00,
+];
+/// The same, with the even bytes in the low half and the odd in the high.
+pub(super) const APART: [u16; 16] = [
+    0x000, 0x200, 0x400, 0x600, 0x800, 0xa00, 0xc00, 0xe00, 0x100, 0x300, 0x500, 0x700, 0x900, 0xb00, 0xd00,
     0xf00,
 ];
 
@@ -64,7 +91,7 @@ impl Quants for Avx2 {
             let own = _mm256_set1_epi64x(0x8040_2010_0804_0201_u64 as i64);
             Self::and(_mm256_cmpeq_epi8(Self::and(bytes, own), own), _mm256_set1_epi8(16))
         }
-        fn half(rows: Rows) -> __m256 { _mm256_cvtph_ps(_mm_set1_epi16(rows.start.cast::<i16>().read_unaligned())) }
+        fn half(rows: Rows) -> __m256 { _mm256_set1_ps(HALVES[usize::from(rows.start.cast::<u16>().read_unaligned())]) }
         fn shared(from: *const u8) -> __m256i { _mm256_loadu_si256(from.cast()) }
         fn integers(from: *const i32) -> __m256i { Self::shared(from.cast()) }
         fn floats(from: *const f32) -> __m256 { _mm256_loadu_ps(from) }
@@ -78,8 +105,11 @@ impl Quants for Avx2 {
         fn or(a: __m256i, b: __m256i) -> __m256i { _mm256_or_si256(a, b) }
         fn shuffle(table: __m256i, places: __m256i) -> __m256i { _mm256_shuffle_epi8(table, places) }
         fn pick(table: __m256i, places: [usize; 2], is_signed: bool) -> __m256i {
-            let picked = Self::shuffle(table, picker(places, is_signed));
-            if is_signed { _mm256_srai_epi16::<8>(picked) } else { picked }
+            if is_signed {
+                let apart = _mm256_srai_epi16::<8>(Self::shuffle(table, Self::shared(APART.as_ptr().cast())));
+                return Self::shuffle(hidden(apart), picker(places[0] / 2));
+            }
+            Self::shuffle(table, _mm256_set1_epi16(i16::MIN | places[0] as i16))
         }
         fn upper_floats(table: __m256i) -> __m256 { _mm256_cvtepi32_ps(Self::shuffle(table, Self::shared(UPPER.as_ptr().cast()))) }
 

@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::avx2::{Avx2, UPPER, WIDE, picker};
+use super::avx2::{APART, Avx2, UPPER, WIDE, picker};
 use super::{Floats, Quants, Rows};
 
 impl Floats for __m512 {
@@ -66,8 +66,11 @@ impl Quants for Vnni {
         fn or(a: __m512i, b: __m512i) -> __m512i { _mm512_or_si512(a, b) }
         fn shuffle(table: __m512i, places: __m512i) -> __m512i { _mm512_shuffle_epi8(table, places) }
         fn pick(table: __m512i, places: [usize; 2], is_signed: bool) -> __m512i {
-            let picked = Self::shuffle(table, _mm512_broadcast_i64x4(picker(places, is_signed)));
-            if is_signed { _mm512_srai_epi16::<8>(picked) } else { picked }
+            let apart = _mm512_srai_epi16::<8>(Self::shuffle(table, Self::shared(APART.as_ptr().cast())));
+            match is_signed {
+                true => Self::shuffle(apart, _mm512_broadcast_i64x4(picker(places[0] / 2))),
+                false => Self::shuffle(table, _mm512_set1_epi16(i16::MIN | places[0] as i16)),
+            }
         }
         fn upper_floats(table: __m512i) -> __m512 { _mm512_cvtepi32_ps(Self::shuffle(table, Self::shared(UPPER.as_ptr().cast()))) }
 

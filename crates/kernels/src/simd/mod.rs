@@ -82,7 +82,7 @@ pub(crate) trait Quants {
     unsafe fn and(a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
     unsafe fn or(a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
     unsafe fn shuffle(table: Self::Bytes, places: Self::Bytes) -> Self::Bytes;
-    /// A byte of the table for each half.
+    /// A byte of the table for each half: the same one of the first 8, or if signed an even one and the next.
     unsafe fn pick(table: Self::Bytes, places: [usize; 2], is_signed: bool) -> Self::Scales;
     /// The table's last 8 bytes.
     unsafe fn upper_floats(table: Self::Bytes) -> Self::Floats;
