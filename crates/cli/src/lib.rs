@@ -56,6 +56,12 @@ enum Command {
     ProbeWorker,
     #[command(name = devprof_probe::group::AGENT, hide = true)]
     ProbeAgent,
+    /// Say what a language model holds and does, from its GGUF header
+    Model(commands::model::Arguments),
+    /// Say how fast llama.cpp will run a model, and whether it fits
+    Predict(commands::predict::Arguments),
+    /// Find the fastest placement of a model, and print llama.cpp's commands for it
+    Plan(commands::plan::Arguments),
     /// Check and time the first valid configuration of a kernel
     Bench(commands::bench::Arguments),
     /// Find the fastest configuration of a kernel among those that are correct
@@ -84,7 +90,7 @@ fn own_command(word: &'static str) -> anyhow::Result<impl Fn() -> std::process::
 
 /// Runs a command line, whose first word is the program's own name.
 pub fn run(words: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let arguments = match Arguments::try_parse_from(words) {
+    let arguments = match Arguments::try_parse_from(commands::running::respelt(words.into_iter().collect())) {
         Ok(arguments) => arguments,
         Err(usage) => {
             let _ = usage.print();
@@ -110,6 +116,9 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Probe(arguments) => arguments.run(),
         Command::ProbeWorker => Ok(devprof_probe::serve()),
         Command::ProbeAgent => own_command(PROBE_WORKER).map(|worker| devprof_probe::group::serve(&worker)),
+        Command::Model(arguments) => arguments.run(),
+        Command::Predict(arguments) => arguments.run(),
+        Command::Plan(arguments) => arguments.run(),
         Command::Bench(arguments) => arguments.run(),
         Command::Tune(arguments) => arguments.run(),
         Command::Worker => devprof_tune::spec::serve(),

@@ -9,6 +9,8 @@
 pub mod abi;
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 pub mod cuda;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod ggml;
 #[cfg(target_pointer_width = "64")]
 pub mod nvtx;
 mod opencl;

@@ -63,6 +63,12 @@ impl Figures {
         Some(self.0.get(key)?.as_ref().ok()?.value).filter(|value| *value > 0.0)
     }
 
+    /// What can be counted on, where a ceiling is the best that was seen.
+    pub fn usual(&self, key: &str) -> Option<f64> {
+        let spread = self.0.get(key)?.as_ref().ok()?.spread;
+        spread.map(|spread| spread.median).filter(|median| *median > 0.0).or(self.value(key))
+    }
+
     pub fn set(&mut self, key: &str, figure: Figure) {
         self.0.insert(key.into(), figure);
     }

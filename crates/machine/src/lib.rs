@@ -1,11 +1,13 @@
 //! Internal to devprof: a machine's ceilings, from its profile or from a data sheet.
 
+mod engine;
 mod figures;
 mod profile;
 mod spec;
 
 use std::collections::BTreeMap;
 
+pub use engine::{Costs, Engine, EngineDevice};
 pub use figures::{Figure, Figures, Measured, NOT_ASKED, Spread};
 pub use profile::*;
 pub use spec::Spec;

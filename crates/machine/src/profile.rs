@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Ceilings, Figures, Hardware, is_same_name};
+use crate::{Ceilings, Engine, Figures, Hardware, is_same_name};
 
 pub const SCHEMA: u32 = 1;
 
@@ -16,8 +16,9 @@ pub struct Profile {
     pub os: Option<String>,
     /// It changes when the hardware does, or a limit on it.
     pub fingerprint: Option<String>,
-    /// Of a peer: what ssh was given, and why it has no figures.
+    /// Of a peer: what ssh was given, where that reached it, and why it has no figures.
     pub address: Option<String>,
+    pub ip: Option<String>,
     pub error: Option<String>,
     pub warnings: Vec<String>,
     pub cpu: Cpu,
@@ -25,6 +26,7 @@ pub struct Profile {
     pub disk: Disk,
     pub apis: Vec<ApiState>,
     pub gpus: Vec<Gpu>,
+    pub engine: Option<Engine>,
     pub links: Vec<Link>,
     pub peers: Vec<Profile>,
 }

@@ -10,10 +10,10 @@ const APIS: [&str; 7] = ["cuda", "rocm", "hip", "metal", "vulkan", "opencl", "cp
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Spec {
-    api: Option<String>,
-    name: Option<String>,
+    pub api: Option<String>,
+    pub name: Option<String>,
     pub memory_bytes: Option<u64>,
-    ceilings: Ceilings,
+    pub ceilings: Ceilings,
 }
 
 /// Reads `312T`, `19.5 TFLOPS`, `19.5TFLOP/s` or `3.12e14`.

@@ -30,6 +30,24 @@ pub fn load() -> Option<Result<Profile, String>> {
 pub fn store(new: &Profile, options: &Options) -> io::Result<()> {
     let mut profile = Profile { peers: Vec::new(), links: Vec::new(), ..new.clone() };
     if let Some(Ok(old)) = load() {
+        if let Some((new, old)) = profile
+            .engine
+            .as_mut()
+            .zip(old.engine.as_ref())
+            .filter(|(new, old)| (&new.path, &new.build_commit) == (&old.path, &old.build_commit))
+        {
+            // Other models' own corrections still hold.
+            let costs = new
+                .devices
+                .iter_mut()
+                .zip(&old.devices)
+                .flat_map(|(new, old)| new.costs.iter_mut().zip(&old.costs));
+            costs.for_each(|(new, old)| {
+                new.factors =
+                    old.factors.clone().into_iter().chain(std::mem::take(&mut new.factors)).collect()
+            });
+        }
+        profile.engine = profile.engine.or(old.engine);
         // Slower kernels give no ceiling.
         if !options.wants(Section::Cpu) || options.kernels.is_some() {
             profile.cpu = old.cpu;

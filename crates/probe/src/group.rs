@@ -38,14 +38,12 @@ enum Probing {
     Done(Box<Result<Profile, String>>),
 }
 
-/// It listens only where ssh reached it, which `SSH_CONNECTION` has as its third word.
+fn reached_at() -> Option<IpAddr> {
+    std::env::var("SSH_CONNECTION").ok()?.split(' ').nth(2)?.parse().ok()
+}
+
 fn listen(token: Token) -> Result<(String, u16), String> {
-    let connection = std::env::var("SSH_CONNECTION").unwrap_or_default();
-    let own: IpAddr = connection
-        .split(' ')
-        .nth(2)
-        .and_then(|word| word.parse().ok())
-        .ok_or("its sshd does not say at which address it was reached")?;
+    let own = reached_at().ok_or("its sshd does not say at which address it was reached")?;
     let (listener, address) = Listener::bind(own).map_err(|why| format!("cannot listen on {own}: {why}"))?;
     std::thread::spawn(move || listener.serve(token));
     Ok((own.to_string(), address.port()))
@@ -60,7 +58,8 @@ pub fn serve(worker: Worker) -> ExitCode {
                 let profile = crate::probe(&options, worker, &mut |done, all, _| {
                     channel::reply(&Probing::Progress(done, all))
                 });
-                channel::reply(&Probing::Done(Box::new(profile)));
+                let ip = reached_at().map(|ip| ip.to_string());
+                channel::reply(&Probing::Done(Box::new(profile.map(|profile| Profile { ip, ..profile }))));
             }
             Request::Listen(token) => channel::reply(&listen(token)),
             Request::Call(places, token) => channel::reply(&link::measure(&places, &token)),
@@ -125,7 +124,9 @@ impl Hosts {
             ));
         }
         // Before its first step it lists three APIs, each of which may hang.
-        let limit = 4 * options.limit + Duration::from_secs(5);
+        let limit = 4 * options.limit
+            + Duration::from_secs(5)
+            + options.engine.as_ref().map_or(Duration::ZERO, |_| crate::engine::TIME);
         let mut reply = channel.ask(&Request::Probe(options.clone()), limit);
         loop {
             match reply.map_err(|why| format!("it stopped answering: {why}"))? {
@@ -164,6 +165,7 @@ impl Hosts {
         worker: Worker,
         progress: Progress,
     ) -> Result<Profile, String> {
+        crate::engine::check(options)?;
         let state = Mutex::new((vec![(0, 0); self.addresses.len() + 1], progress));
         let tell = |index: usize, done, all, title: &str| {
             let (counts, progress) = &mut *state.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
@@ -174,8 +176,8 @@ impl Hosts {
                 title,
             );
         };
-        // A device's id means nothing on another machine.
-        let (theirs, tell) = (&Options { device: None, ..options.clone() }, &tell);
+        // A device's id and a model's path mean nothing on another machine.
+        let (theirs, tell) = (&Options { device: None, model: None, ..options.clone() }, &tell);
         let (own, others) = std::thread::scope(|scope| {
             let spawn = |(index, address): (usize, &'_ String)| {
                 let address = address.clone();

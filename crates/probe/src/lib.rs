@@ -6,6 +6,7 @@
 pub mod cache;
 mod channel;
 mod disk;
+mod engine;
 mod gpu;
 pub mod group;
 mod host;
@@ -44,11 +45,17 @@ pub struct Options {
     pub limit: Duration,
     /// Kernels of this instruction set, and not the best.
     pub kernels: Option<String>,
+    /// A `llama-bench` to calibrate to, and a model whose own shapes it is also timed on.
+    pub engine: Option<PathBuf>,
+    pub model: Option<PathBuf>,
 }
 
 impl Options {
     fn wants(&self, section: Section) -> bool {
-        self.only.is_empty() || self.only.contains(&section)
+        // An engine's costs are fitted over these two.
+        self.only.is_empty()
+            || self.only.contains(&section)
+            || self.engine.is_some() && [Section::Cpu, Section::Memory].contains(&section)
     }
 }
 

@@ -1,8 +1,10 @@
 //! Internal to devprof: results as text. It lays figures out, and computes none.
 
 mod cell;
+mod columns;
 mod devices;
 mod diff;
+mod llm;
 mod page;
 mod profile;
 mod report;
@@ -12,6 +14,7 @@ mod tuning;
 
 pub use devices::devices;
 pub use diff::{diff, diff_markdown};
+pub use llm::{explanation, model, plan, predictions};
 pub use page::Style;
 pub use profile::profile;
 pub use report::{Section, report, summary};

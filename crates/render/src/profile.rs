@@ -1,19 +1,15 @@
 //! Machines' profiles as text, a column for each.
 
 use devprof_machine::{Figure, Figures, Gpu, Measured, Profile, Row};
-use devprof_text::{bytes, duration, flop_rate, printable, rate};
-use unicode_width::UnicodeWidthStr;
+use devprof_text::{bytes, duration, flop_rate, rate};
 
-use crate::page::{ALERT, BOLD, PLAIN, Page, Style};
-
-const LABEL_WIDTH: usize = 26;
-/// Of a column. More machines than fit are printed in further tables.
-const LEAST_WIDTH: usize = 25;
+use crate::columns::Cells;
+use crate::page::{ALERT, PLAIN, Page, Style};
 
 /// The cells of one machine, each under its section and its label, and why some have no figure.
 #[derive(Default)]
 struct Column {
-    cells: Vec<((String, String), String)>,
+    cells: Cells,
     section: String,
     reasons: Vec<String>,
 }
@@ -195,6 +191,21 @@ impl Column {
             let own = profile.gpus.iter().filter(|gpu| gpu.software == software);
             own.enumerate().for_each(|(index, gpu)| self.gpu(&format!("{title} {index}"), gpu));
         }
+        if let Some(engine) = &profile.engine {
+            self.section = "llama.cpp".into();
+            self.text(
+                "build",
+                engine.build_number.map(|number| number.to_string()).or(engine.build_commit.clone()),
+            );
+            self.text("back ends", Some(engine.backends.join(", ")));
+            let devices = engine
+                .devices
+                .iter()
+                .filter(|device| !device.costs.is_empty())
+                .map(|device| device.name.as_str());
+            self.text("calibrated on", Some(devices.collect::<Vec<_>>().join(", ")));
+            self.text("repacks", Some(engine.repacked.join(", ")).filter(|types| !types.is_empty()));
+        }
         for link in &profile.links {
             self.section = format!("Link to {}", link.to);
             self.figures(
@@ -213,64 +224,16 @@ fn name(profile: &Profile) -> &str {
     profile.address.as_deref().or(profile.host.as_deref()).unwrap_or("(no name)")
 }
 
-/// A cell that is too wide takes more lines.
-fn line(page: &mut Page, look: anstyle::Style, label: &str, cells: &[&str]) {
-    let width = (page.style.width.saturating_sub(LABEL_WIDTH) / cells.len()).clamp(LEAST_WIDTH, 54);
-    let wrapped = |text: &str, width: usize| {
-        textwrap::wrap(&printable(text), width - 1).into_iter().map(String::from).collect::<Vec<_>>()
-    };
-    let columns: Vec<_> = [(wrapped(label, LABEL_WIDTH), LABEL_WIDTH)]
-        .into_iter()
-        .chain(cells.iter().map(|cell| (wrapped(cell, width), width)))
-        .collect();
-    for index in 0..columns.iter().map(|column| column.0.len()).max().unwrap_or(0) {
-        let cell = |(lines, width): &(Vec<String>, usize)| {
-            let text = lines.get(index).map_or("", String::as_str);
-            format!("{text}{}", " ".repeat(width.saturating_sub(text.width())))
-        };
-        page.line(look, &columns.iter().map(cell).collect::<String>());
-    }
-}
-
 pub fn profile(group: &Profile, style: Style) -> String {
     let (mut page, machines, mut reasons) =
         (Page::new(style), group.machines().collect::<Vec<_>>(), Vec::new());
-    for some in machines.chunks((style.width.saturating_sub(LABEL_WIDTH) / LEAST_WIDTH).max(1)) {
-        let (mut columns, mut labels) = (Vec::new(), Vec::<(String, String)>::new());
-        for machine in some {
-            let mut column = Column { reasons, ..Column::default() };
-            column.add(machine);
-            // A label that is new goes after the one before it.
-            let mut place = 0;
-            for (label, _) in &column.cells {
-                let end = labels
-                    .iter()
-                    .rposition(|known| place > 0 && known.0 == labels[place - 1].0 && known.0 != label.0)
-                    .map_or(place, |last| last + 1);
-                place = 1 + labels
-                    .iter()
-                    .position(|known| known == label)
-                    .unwrap_or_else(|| (end, labels.insert(end, label.clone())).0);
-            }
-            reasons = column.reasons;
-            columns.push(column.cells);
-        }
-        for (index, section) in labels.chunk_by(|a, b| a.0 == b.0).enumerate() {
-            page.gap();
-            let heads: Vec<_> = some
-                .iter()
-                .map(|machine| if index == 0 || some.len() > 1 { name(machine) } else { "" })
-                .collect();
-            line(&mut page, BOLD, &section[0].0, &heads);
-            for label in section {
-                let cells: Vec<_> = columns
-                    .iter()
-                    .map(|cells| cells.iter().find(|cell| cell.0 == *label).map_or("", |cell| &cell.1))
-                    .collect();
-                line(&mut page, PLAIN, &format!("  {}", label.1), &cells);
-            }
-        }
-    }
+    let mut column = |machine: &&Profile| {
+        let mut column = Column { reasons: std::mem::take(&mut reasons), ..Column::default() };
+        column.add(machine);
+        reasons = column.reasons;
+        (name(machine).to_owned(), column.cells)
+    };
+    page.columns(&machines.iter().map(&mut column).collect::<Vec<_>>());
     page.gap();
     page.paragraph(PLAIN, "", "A percentage says how far from its figure the lowest or highest sample was.");
     reasons

@@ -9,7 +9,7 @@ mod model;
 mod store;
 pub mod vocabulary;
 
-pub use devprof_record::format::{Direction, Kind, Role, Route};
+pub use devprof_record::format::{Direction, Kind, Role, Route, ggml};
 pub use error::Error;
 pub use folder::{Folder, Part};
 pub use links::{Correlation, Links};

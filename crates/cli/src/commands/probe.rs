@@ -41,6 +41,12 @@ pub(crate) struct Arguments {
     /// The CPU's kernels, such as avx2 or portable [default: the best that it has]
     #[arg(long, value_name = "SET")]
     kernels: Option<String>,
+    /// Also calibrate `predict` to this llama-bench, which takes under a minute
+    #[arg(long, value_name = "LLAMA_BENCH")]
+    engine: Option<PathBuf>,
+    /// And to this model's own widths and vocabulary
+    #[arg(long, value_name = "MODEL", requires = "engine")]
+    model: Option<PathBuf>,
     /// The longest that one measurement, or reaching a host, may take
     #[arg(long, value_name = "TIME", value_parser = parse_time, default_value = "20s")]
     timeout: Duration,
@@ -54,7 +60,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "PATH", requires = "hosts")]
     remote_devprof: Option<String>,
     /// Measure nothing, and print these profiles side by side [default: this machine's latest]
-    #[arg(long, value_name = "FILE", num_args = 0.., conflicts_with_all = ["only", "disk", "device", "kernels", "hosts"])]
+    #[arg(long, value_name = "FILE", num_args = 0.., conflicts_with_all = ["only", "disk", "device", "kernels", "hosts", "engine"])]
     show: Option<Vec<PathBuf>>,
 }
 
@@ -110,7 +116,9 @@ impl Arguments {
         let is_left_out = !self.only.is_empty() && !self.only.contains(&Section::Gpu);
         ensure!(self.device.is_none() || !is_left_out, "--device needs gpu among --only");
         let (only, device, kernels) = (self.only.clone(), self.device.clone(), self.kernels.clone());
-        let options = Options { only, folder, device, limit: self.timeout, kernels };
+        self.model.as_deref().map(devprof_llm::source::open).transpose().map_err(Error::msg)?;
+        let (engine, model) = (self.engine.clone(), self.model.clone());
+        let options = Options { only, folder, device, limit: self.timeout, kernels, engine, model };
 
         let mut addresses: Vec<String> = Vec::new();
         for address in self.hosts.iter().map(|address| address.trim()).filter(|address| !address.is_empty()) {

@@ -1,9 +1,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use clap::builder::PossibleValuesParser;
-use devprof_analysis::{Options, Sort};
+use devprof_analysis::{Options, Report, Sort};
+use devprof_llm::explain::{Explanation, Run, explain};
+use devprof_llm::model::Model;
 use devprof_render::{Section, Style};
 use devprof_text::parse_percent;
 
@@ -40,6 +42,9 @@ pub(crate) struct Arguments {
     full_names: bool,
     #[command(flatten)]
     ceilings: Ceilings,
+    /// The GGUF model that a recorded llama.cpp ran, to set its prediction beside the run
+    #[arg(long, value_name = "MODEL")]
+    model: Option<PathBuf>,
     /// Leave out findings that could gain less than this share of a device's time
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent, default_value = "2")]
     min_cost: f64,
@@ -78,18 +83,35 @@ impl Arguments {
             min_cost: self.min_cost / 100.0,
             ..self.selection.options()?
         };
+        let model = self.model.as_deref().map(devprof_llm::source::open).transpose().map_err(Error::msg)?;
         let report = input::report(&self.traces, &options)?;
+        let model = model.map(|model| explanation(&self.traces, &model, &report, &options)).transpose()?;
         if self.json {
-            output::json(&report)?;
+            output::json(&Printed { report: &report, model })?;
         } else {
             let style =
                 output::style_for(&std::io::stdout(), if self.top == 0 { usize::MAX } else { self.top });
-            output::text(&devprof_render::report(
-                &report,
-                &self.only,
-                Style { full_names: self.full_names, ..style },
-            ))?;
+            let mut text =
+                devprof_render::report(&report, &self.only, Style { full_names: self.full_names, ..style });
+            text.extend(model.map(|model| format!("\n{}", devprof_render::explanation(&model, style))));
+            output::text(&text)?;
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+#[derive(serde::Serialize)]
+struct Printed<'a> {
+    #[serde(flatten)]
+    report: &'a Report,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<Explanation>,
+}
+
+fn explanation(traces: &[PathBuf], model: &Model, report: &Report, options: &Options) -> Result<Explanation> {
+    let steps = options.steps.as_ref().and(report.steps.first().zip(report.steps.last()));
+    let steps = steps.map(|(first, last)| first.start_ns..last.start_ns.saturating_add(last.duration_ns));
+    let window = steps.unwrap_or(options.from_ns.unwrap_or(i64::MIN)..options.to_ns.unwrap_or(i64::MAX));
+    let (run, _) = input::merged(traces, |trace| Run::of(&trace, window.clone()), Run::longer)?;
+    explain(&run, model, options.machine.as_ref()).map_err(Error::msg)
 }

@@ -16,14 +16,14 @@ pub(crate) enum Api {
     Opencl,
     Cuda,
     Nvtx,
+    /// llama.cpp, and other programs of ggml
+    Ggml,
     /// Only what the program marks itself
     None,
     #[value(hide = true)]
     Vulkan,
     #[value(hide = true)]
     Metal,
-    #[value(hide = true)]
-    Ggml,
     #[value(hide = true)]
     Torch,
 }
@@ -47,6 +47,9 @@ impl Api {
             Self::Opencl => true,
             Self::Nvtx => cfg!(target_pointer_width = "64"),
             Self::Cuda => cfg!(all(target_os = "linux", target_pointer_width = "64")),
+            Self::Ggml => {
+                cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))
+            }
             _ => false,
         }
     }
@@ -59,7 +62,7 @@ pub(crate) fn inject(command: &mut Command, wanted: &[Api]) -> Result<Hooked> {
     }
     let is_on = |api: Api| api.is_available() && (wanted.is_empty() || wanted.contains(&api));
     let mut hooked = Hooked { apis: Vec::new(), taken: Vec::new() };
-    if ![Api::Opencl, Api::Cuda, Api::Nvtx].into_iter().any(is_on) {
+    if ![Api::Opencl, Api::Cuda, Api::Nvtx, Api::Ggml].into_iter().any(is_on) {
         return Ok(hooked);
     }
     let ours = library::unpack()?;
@@ -71,6 +74,16 @@ pub(crate) fn inject(command: &mut Command, wanted: &[Api]) -> Result<Hooked> {
             env::split_paths(&others).filter(|path| !path.as_os_str().is_empty() && !library::is_ours(path));
         command.env(LAYERS, env::join_paths([ours.clone()].into_iter().chain(others))?);
         hooked.apis.push(Api::Opencl);
+    }
+    if is_on(Api::Ggml) {
+        match preload(command, &ours) {
+            true => hooked.apis.push(Api::Ggml),
+            false if wanted.is_empty() => {}
+            false => bail!(
+                "ggml cannot be recorded, as {} has a space in it; set XDG_CACHE_HOME to another folder",
+                ours.display()
+            ),
+        }
     }
     for (api, name, variable) in
         [(Api::Cuda, "CUDA", settings::CUDA_INJECTION), (Api::Nvtx, "NVTX", "NVTX_INJECTION64_PATH")]
@@ -88,4 +101,16 @@ pub(crate) fn inject(command: &mut Command, wanted: &[Api]) -> Result<Hooked> {
         }
     }
     Ok(hooked)
+}
+
+/// The loader splits its list at spaces too, so a path with one cannot be in it.
+fn preload(command: &mut Command, ours: &Path) -> bool {
+    let [others, options] = ["LD_PRELOAD", "ASAN_OPTIONS"].map(|name| env::var_os(name).unwrap_or_default());
+    let others =
+        env::split_paths(&others).filter(|path| !path.as_os_str().is_empty() && !library::is_ours(path));
+    let all =
+        env::join_paths(others.chain([ours.into()])).ok().filter(|_| !ours.to_string_lossy().contains(' '));
+    // AddressSanitizer refuses to start behind any other library, unless it is told that this is meant.
+    let options = ["verify_asan_link_order=0".as_ref(), options.as_os_str()].join(":".as_ref());
+    all.map(|all| command.env("LD_PRELOAD", all).env("ASAN_OPTIONS", options)).is_some()
 }

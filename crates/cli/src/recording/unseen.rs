@@ -77,6 +77,7 @@ impl Unseen {
                 (Api::Opencl, "OpenCL calls (through the ICD loader's OPENCL_LAYERS), "),
                 (Api::Cuda, "CUDA calls, "),
                 (Api::Nvtx, "NVTX ranges, "),
+                (Api::Ggml, "graphs of a ggml that is a shared library, "),
             ];
             let hooked: String = sources.iter().filter(|row| hooks(row.0)).map(|row| row.1).collect();
             let and = if hooked.is_empty() { "" } else { "and " };

@@ -131,6 +131,8 @@ tagged! {
         12 Nvtx { domain: &'a str },
         /// In place of `Copy`, where only the launching call tells whether it blocks.
         13 Direction { direction: Direction },
+        /// It becomes an attribute.
+        14 Fact { key: &'a str, value: u64 },
     }
 }
 

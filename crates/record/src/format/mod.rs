@@ -4,6 +4,7 @@ pub(crate) mod chunk;
 mod detail;
 mod field;
 pub(crate) mod file_name;
+pub mod ggml;
 mod record;
 
 pub use detail::{Detail, Details, Direction, Role, Route, Shape, details};

@@ -48,11 +48,17 @@ pub struct Site {
     pub(super) declared: Declared,
     file: &'static str,
     line: u32,
+    details: &'static [u8],
 }
 
 impl Site {
     pub const fn at(file: &'static str, line: u32) -> Self {
-        Self { declared: Declared(AtomicU64::new(0)), file, line }
+        Self { declared: Declared(AtomicU64::new(0)), file, line, details: &[] }
+    }
+
+    /// One whose spans all have these details, which are then stored once.
+    pub const fn with_details(details: &'static [u8]) -> Self {
+        Self { declared: Declared(AtomicU64::new(0)), file: "", line: 0, details }
     }
 
     /// A site with no place in the source.
@@ -86,7 +92,7 @@ impl<'a> Name<'a> {
         let declare = |id| {
             let mut details = Details::<1024>::default();
             site.source().into_iter().for_each(|source| details.push(source));
-            stream.write(&Record::Site { id, name, details: details.as_bytes() });
+            stream.write(&Record::Site { id, name, details: &[details.as_bytes(), site.details].concat() });
             // C++ kernels' names run to many kilobytes, and may differ only at the end.
             let mut offset = clip(name).len();
             while offset < name.len() {

@@ -63,6 +63,20 @@ pub fn begin(kind: Kind, name: Name, details: &[u8]) -> EventId {
     process::watch(|watch| watch.begin(id, kind, name.text(), details)).unwrap_or(id)
 }
 
+/// A span of no length, for work that is counted and not timed.
+pub fn point(kind: Kind, name: Name, details: &[u8]) {
+    if is_wanted() {
+        let at = clock::now();
+        let id = thread::open(Some(at), |stream| {
+            let (site, name) = name.resolve(stream);
+            Record::Begin { kind, site, name, details }
+        });
+        if id != EventId::NONE {
+            thread::close(id, at, |_| Record::End { of: id });
+        }
+    }
+}
+
 /// Ends a span, which any thread may have begun.
 #[inline(always)]
 pub fn end(id: EventId) {

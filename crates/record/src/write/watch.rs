@@ -213,6 +213,7 @@ fn describe(kind: Kind, name: &str, details: &[u8]) -> String {
     let sizes = |size: [u64; 3]| size.map(|n| n.to_string()).join("x");
     for detail in format::details(details) {
         let _ = match detail {
+            Detail::Fact { key, value } => write!(line, " {key}={value}"),
             Detail::Source { .. }
             | Detail::Resources { .. }
             | Detail::Pageable { .. }

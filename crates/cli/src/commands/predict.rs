@@ -1,0 +1,134 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Error, Result, bail};
+use devprof_llm::cluster::Cluster;
+use devprof_llm::model::Model;
+use devprof_llm::predict::{Placement, Prediction, predict};
+use devprof_llm::source::{self, Found};
+use devprof_machine::{Profile, Spec};
+use serde::Serialize;
+
+use super::running::{Running, profiles};
+use crate::output;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A GGUF file, any shard of one, a URL or hf:OWNER/REPO/FILE; or to compare several, hf:OWNER/REPO or a folder
+    model: PathBuf,
+    /// A machine's profile, or a group's; each machine gets a column [default: the latest `probe`]
+    #[arg(long, value_name = "FILE")]
+    machine: Vec<PathBuf>,
+    /// A device from its data sheet, such as api=metal,bandwidth=400GB/s,memory=32GiB,flops=13T; each gets a column
+    #[arg(long)]
+    spec: Vec<Spec>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    running: Running,
+    /// Or -ngl: the layers that leave the CPU, of which the output is one [default: all]
+    #[arg(long, alias = "ngl", alias = "gpu-layers", value_name = "N", allow_negative_numbers = true, value_parser = layers)]
+    n_gpu_layers: Option<usize>,
+    /// Or -ts: each device's share of those [default: its free memory]
+    #[arg(long, alias = "ts", value_name = "A,B", value_parser = shares)]
+    tensor_split: Option<std::vec::Vec<f64>>,
+    /// Or -ncmoe: the first layers whose experts stay on the CPU
+    #[arg(long, alias = "ncmoe", value_name = "N", default_value_t = 0)]
+    n_cpu_moe: usize,
+    /// RPC servers, which are the devices of the machines after the first
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', conflicts_with = "spec")]
+    rpc: Vec<String>,
+}
+
+/// The first is also at the top, so that its keys are the same however many there are.
+#[derive(Serialize)]
+struct Printed<'a> {
+    #[serde(flatten)]
+    first: &'a Prediction,
+    predictions: &'a [Prediction],
+    skipped: &'a [String],
+}
+
+fn layers(text: &str) -> Result<usize, String> {
+    if ["-1", "all", "auto"].contains(&text) {
+        Ok(usize::MAX)
+    } else {
+        text.parse().map_err(|_| "give a number of layers, or all".into())
+    }
+}
+
+fn shares(text: &str) -> Result<Vec<f64>, String> {
+    let share = |word: &str| word.trim().parse().ok().filter(|share| (0.0..1e15).contains(share));
+    text.split([',', '/']).map(share).collect::<Option<_>>().ok_or_else(|| "write it like 3,1".into())
+}
+
+impl Arguments {
+    fn clusters(&self, machines: &[&Profile], model: &Model) -> Vec<Result<Cluster, String>> {
+        let of = |first: &Profile, others| match (&first.error, &first.address) {
+            (Some(why), Some(address)) => Err(format!("{address} was not probed: {why}")),
+            _ => Cluster::of_profiles(first, others, model, self.running.threads()),
+        };
+        match machines.split_first().filter(|_| !self.rpc.is_empty()) {
+            Some((first, others)) => vec![
+                of(first, others).and_then(|mut cluster| cluster.choose_servers(&self.rpc).map(|()| cluster)),
+            ],
+            None => machines
+                .iter()
+                .map(|machine| of(machine, &[]))
+                .chain(self.spec.iter().map(Cluster::of_spec))
+                .collect(),
+        }
+    }
+
+    fn predict(&self, model: &Model, cluster: &Cluster) -> Result<Prediction, String> {
+        let settings = self.running.wishes().settle(model, cluster.flash_attention)?;
+        let shares = self.tensor_split.as_deref().unwrap_or_default();
+        let placement = Placement::of_flags(model, cluster, self.n_gpu_layers, shares, self.n_cpu_moe)?;
+        let mut prediction = predict(model, cluster, &settings, &placement);
+        if cluster.devices.is_empty() && self.n_gpu_layers > Some(0) {
+            prediction
+                .warnings
+                .push("there is no GPU that llama.cpp can use, so -ngl changes nothing".into());
+        }
+        Ok(prediction)
+    }
+
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let groups = if self.machine.is_empty() && !self.spec.is_empty() {
+            Ok(Vec::new())
+        } else {
+            profiles(&self.machine)
+        };
+        let (mut models, mut skipped) = (Vec::new(), Vec::new());
+        match source::find(&self.model).map_err(Error::msg)? {
+            Found::One(model) => models.push(*model),
+            Found::Several(all) => all.into_iter().for_each(|(name, model)| match model {
+                Ok(model) => models.push(model),
+                Err(why) => skipped.push(format!("cannot read {name}: {why}")),
+            }),
+        }
+        models.sort_by_key(|model| model.weights_bytes);
+        let (groups, mut predictions) = (groups?, Vec::new());
+        let machines: Vec<_> = groups.iter().flat_map(Profile::machines).collect();
+        for (model, cluster) in models.iter().flat_map(|model| {
+            self.clusters(&machines, model).into_iter().map(move |cluster| (model, cluster))
+        }) {
+            match cluster.and_then(|cluster| self.predict(model, &cluster)) {
+                Ok(prediction) => predictions.push(prediction),
+                Err(why) if skipped.contains(&why) => {}
+                Err(why) => skipped.push(why),
+            }
+        }
+        let Some(first) = predictions.first() else { bail!("{}", skipped.swap_remove(0)) };
+        match self.json {
+            true => output::json(&Printed { first, predictions: &predictions, skipped: &skipped })?,
+            false => output::text(&devprof_render::predictions(
+                &predictions,
+                &skipped,
+                output::style_for(&std::io::stdout(), usize::MAX),
+            ))?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,166 @@
+//! Reading the start of a file on a web server, and Hugging Face's lists of files.
+
+use std::env;
+use std::io::{self, Read};
+use std::time::Duration;
+
+use serde_json::Value;
+use ureq::Body;
+use ureq::http::Response;
+use ureq::tls::{RootCerts, TlsConfig};
+use url::Url;
+
+/// The first request's, and the most of a later one's.
+const FIRST_BYTES: u64 = 256 << 10;
+const MOST_BYTES: u64 = 4 << 20;
+
+pub(super) struct Web {
+    agent: ureq::Agent,
+    pub(super) hub: Url,
+    token: Option<String>,
+}
+
+fn header<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
+    response.headers().get(name)?.to_str().ok()
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().map(|text| text.trim().into()).filter(|text: &String| !text.is_empty())
+}
+
+impl Web {
+    pub(super) fn new() -> Result<Self, String> {
+        let hub = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
+        let hub = Url::parse(&hub)
+            .ok()
+            .filter(Url::has_host)
+            .ok_or("HF_ENDPOINT is no URL; correct it or unset it")?;
+        let home =
+            variable("HF_HOME").map(Into::into).or_else(|| Some(env::home_dir()?.join(".cache/huggingface")));
+        let saved = || Some(std::fs::read_to_string(home?.join("token")).ok()?.trim().into());
+        let config = ureq::Agent::config_builder()
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .timeout_connect(Some(Duration::from_secs(15)))
+            .timeout_recv_response(Some(Duration::from_secs(30)))
+            .timeout_global(Some(Duration::from_secs(120)))
+            .user_agent(concat!("devprof/", env!("CARGO_PKG_VERSION")))
+            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
+        Ok(Self { agent: config.build().into(), hub, token: variable("HF_TOKEN").or_else(saved) })
+    }
+
+    pub(super) fn on_hub<'a>(&self, parts: impl IntoIterator<Item = &'a str>) -> Url {
+        let mut url = self.hub.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().extend(parts.into_iter().flat_map(|part| part.split('/')));
+        }
+        url
+    }
+
+    /// Follows redirects, and leaves in `url` where they ended. The token goes to the hub's own scheme, host and port alone.
+    fn get(&self, url: &mut Url, range: Option<&str>) -> Result<Response<Body>, String> {
+        for _ in 0..10 {
+            let (mut request, is_hub) = (self.agent.get(url.as_str()), url.origin() == self.hub.origin());
+            if let Some(token) = self.token.as_ref().filter(|_| is_hub) {
+                request = request.header("Authorization", format!("Bearer {token}"));
+            }
+            if let Some(range) = range {
+                request = request.header("Range", range);
+            }
+            let host = url.host_str().unwrap_or_default().to_owned();
+            let response = request
+                .call()
+                .map_err(|why| format!("cannot reach {host} ({why}); check the address and the network"))?;
+            let remedy = match (response.status().as_u16(), header(&response, "location")) {
+                (200 | 206 | 416, _) => return Ok(response),
+                (300..=399, Some(next)) => {
+                    *url = url.join(next).map_err(|why| format!("{host} redirects to no URL ({why})"))?;
+                    continue;
+                }
+                (401 | 403, _) if is_hub && self.token.is_some() => {
+                    "check the name, and that HF_TOKEN's account has accepted the model's terms"
+                }
+                (401 | 403, _) if is_hub => "check the name; a gated or private model needs HF_TOKEN",
+                (429 | 500.., _) => "try again later",
+                _ => "check the name",
+            };
+            return Err(format!("{host} answers {}; {remedy}", response.status()));
+        }
+        Err("the server redirects without end; check the address".into())
+    }
+
+    /// The paths of a repository's files.
+    pub(super) fn list(&self, repository: &str, revision: &str) -> Result<Vec<String>, String> {
+        let (mut url, mut paths) = (self.on_hub(["api/models", repository, "tree", revision]), Vec::new());
+        url.set_query(Some("recursive=true"));
+        for _ in 0..20 {
+            let mut response = self.get(&mut url, None)?;
+            let page: Vec<Value> =
+                serde_json::from_reader(io::BufReader::new(response.body_mut().as_reader().take(8 << 20)))
+                    .map_err(|why| format!("its list of files cannot be read ({why}); name one file"))?;
+            paths.extend(page.iter().filter_map(|entry| entry["path"].as_str().map(String::from)));
+            let next = header(&response, "link")
+                .and_then(|links| links.split(',').find(|link| link.contains("\"next\"")));
+            match next.and_then(|link| url.join(link.split(['<', '>']).nth(1)?).ok()) {
+                Some(next) => url = next,
+                None => break,
+            }
+        }
+        Ok(paths)
+    }
+
+    pub(super) fn open(&self, url: &Url) -> Result<Ranges<'_>, String> {
+        let mut file = Ranges {
+            web: self,
+            url: url.clone(),
+            body: Box::new(io::empty()),
+            at: 0,
+            len: None,
+            is_last: false,
+        };
+        file.ask().map(|()| file)
+    }
+}
+
+/// A file, as one range after another.
+pub(super) struct Ranges<'a> {
+    web: &'a Web,
+    url: Url,
+    body: Box<dyn Read>,
+    at: u64,
+    pub(super) len: Option<u64>,
+    is_last: bool,
+}
+
+impl Ranges<'_> {
+    fn ask(&mut self) -> Result<(), String> {
+        let range = format!("bytes={}-{}", self.at, self.at + self.at.clamp(FIRST_BYTES, MOST_BYTES) - 1);
+        let response = self.web.get(&mut self.url, Some(&range))?;
+        let range = header(&response, "content-range").unwrap_or_default();
+        match response.status().as_u16() {
+            206 if range.starts_with(&format!("bytes {}-", self.at)) => {
+                self.len = range.rsplit('/').next().and_then(|len| len.parse().ok())
+            }
+            // A server that knows no ranges sends it all, and is hung up on.
+            200 if self.at == 0 => (self.len, self.is_last) = (response.body().content_length(), true),
+            416 => return Ok(()),
+            _ => {
+                return Err("the server sent another part of the file than was asked for; download it".into());
+            }
+        }
+        self.body = Box::new(response.into_body().into_reader());
+        Ok(())
+    }
+}
+
+impl Read for Ranges<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let mut len = self.body.read(bytes)?;
+        if len == 0 && !self.is_last {
+            self.ask().map_err(io::Error::other)?;
+            len = self.body.read(bytes)?;
+        }
+        self.at += len as u64;
+        Ok(len)
+    }
+}

@@ -1,0 +1,100 @@
+//! From timings to costs: each cost is moved until `predict` itself gives the times of its tests.
+
+use std::collections::BTreeMap;
+
+use devprof_llm::cluster::Cluster;
+use devprof_llm::gguf::Type;
+use devprof_llm::model::Model;
+use devprof_llm::predict::{Placement, Settings, token_ns};
+use devprof_machine::{Costs, Profile};
+
+const ROUNDS: usize = 10;
+/// A cost that barely shows in its test stays within this factor of its first guess.
+const FURTHEST: f64 = 40.0;
+
+pub(super) struct Timing {
+    pub(super) key: String,
+    pub(super) model: Model,
+    pub(super) settings: Settings,
+    pub(super) threads: usize,
+    pub(super) is_prompt: bool,
+    pub(super) token_ns: f64,
+}
+
+impl Timing {
+    /// It is of a user's own shape, and corrects only that.
+    fn is_factor(&self) -> bool {
+        self.key.ends_with(".decode") || self.key.ends_with(".prefill")
+    }
+}
+
+/// `profile`'s engine has the CPU, and after it at most the one device that is fitted.
+fn cluster(profile: &mut Profile, costs: &Costs, model: &Model) -> Option<Cluster> {
+    profile.engine.as_mut()?.devices.last_mut()?.costs = vec![costs.clone()];
+    let mut cluster = Cluster::of_profiles(profile, &[], model, Some(costs.threads)).ok()?;
+    cluster.host.as_mut()?.free_bytes = None;
+    Some(cluster)
+}
+
+/// The logarithm of each one's predicted time over its measured.
+fn errors(profile: &mut Profile, costs: &Costs, timings: &[&Timing]) -> Option<Vec<f64>> {
+    let error = |own: &&Timing| {
+        let cluster = cluster(profile, costs, &own.model)?;
+        let placement = Placement::of_flags(&own.model, &cluster, None, &[], 0).ok()?;
+        Some((token_ns(&own.model, &cluster, &own.settings, &placement, own.is_prompt) / own.token_ns).ln())
+    };
+    timings.iter().map(error).collect()
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+pub(super) fn fit(profile: &mut Profile, threads: usize, timings: &[Timing]) -> Option<Costs> {
+    let (mut costs, mut groups) = (Costs { threads, ..Costs::default() }, BTreeMap::<_, Vec<_>>::new());
+    timings
+        .iter()
+        .filter(|own| own.threads == threads)
+        .for_each(|own| groups.entry((own.is_factor(), own.key.as_str())).or_default().push(own));
+    let first = cluster(profile, &costs, &groups.values().next()?[0].model)?;
+    let rates = &first.devices.last().or(first.host.as_ref())?.rates;
+    let guess = |key: &str| {
+        let of_type = || {
+            key.split_once('.')
+                .and_then(|(family, rest)| Some(rates.of_type(family, Type::named(rest.split('.').next()?)?)))
+        };
+        let unknown = if key == "graph" {
+            30e3
+        } else if key == "element" {
+            0.005
+        } else {
+            1.0
+        };
+        rates.ns.get(key).copied().or_else(of_type).filter(|ns| *ns > 0.0).unwrap_or(unknown)
+    };
+    costs.ns = groups.keys().filter(|key| !key.0).map(|(_, key)| (key.to_string(), guess(key))).collect();
+    for ((_, key), group) in (0..ROUNDS).flat_map(|_| &groups).filter(|(key, _)| !key.0) {
+        let (now, mut error) =
+            (costs.ns[*key], |costs: &Costs| Some(mean(&errors(profile, costs, group)?).exp()));
+        let before = error(&costs)?;
+        costs.ns.insert(key.to_string(), 1.1 * now);
+        // Time is nearly a line in one cost.
+        let by = 1.0 + 0.1 * (1.0 - before) / (error(&costs)? - before).max(1e-9);
+        let furthest =
+            if ["row", "element"].contains(key) && first.devices.is_empty() { 3.0 } else { FURTHEST };
+        costs.ns.insert(
+            key.to_string(),
+            (now * by.clamp(0.3, 4.0)).clamp(guess(key) / FURTHEST.min(furthest), guess(key) * furthest),
+        );
+    }
+    let (mut deviations, plain) = (Vec::new(), costs.clone());
+    for ((is_factor, key), group) in &groups {
+        let errors = errors(profile, &plain, group)?;
+        match is_factor {
+            true => drop(costs.factors.insert(key.to_string(), (-mean(&errors)).exp())),
+            false => deviations
+                .extend(errors.iter().filter(|_| group.len() > 1).map(|error| (error - mean(&errors)).abs())),
+        }
+    }
+    Some(Costs { scatter: if deviations.is_empty() { 0.1 } else { mean(&deviations) }, ..costs })
+}

@@ -1,0 +1,170 @@
+//! The models that are timed. In each test one cost outweighs the others, and is solved for.
+
+use devprof_llm::gguf::Type;
+use devprof_llm::model::Model;
+use devprof_llm::synthetic::{self, Shape};
+
+#[derive(Clone)]
+pub(super) struct Trial {
+    pub(super) shape: Shape,
+    /// The keys that decoding and a prompt tell, and their tokens. `*` stands for the kind of attention.
+    pub(super) keys: [Option<(String, u64)>; 2],
+    pub(super) depth: u64,
+    pub(super) repetitions: u64,
+    pub(super) flash: Option<&'static str>,
+    pub(super) cache: Type,
+    pub(super) repack: bool,
+}
+
+/// How large the models are for one device.
+#[derive(Clone, Copy)]
+pub(super) struct Scale {
+    pub(super) is_gpu: bool,
+    /// The weights that get past its caches.
+    pub(super) bytes: u64,
+    pub(super) width: u64,
+    pub(super) prompt: u64,
+}
+
+fn trial(shape: Shape, keys: [Option<(String, u64)>; 2]) -> Trial {
+    Trial { shape, keys, depth: 0, repetitions: 3, flash: None, cache: Type::F16, repack: true }
+}
+
+fn tiny(layers: u64) -> Shape {
+    let ty = Type::Q8_0;
+    Shape {
+        ty,
+        output: ty,
+        layers,
+        width: 64,
+        inner: 64,
+        heads: 1,
+        kv_heads: 1,
+        head_length: 64,
+        vocabulary: 64,
+        experts: None,
+    }
+}
+
+/// Nearly all is the engine's own time.
+pub(super) fn overheads() -> [Trial; 3] {
+    let of = |key: &str, shape| trial(shape, [Some((key.into(), 32)), None]);
+    [of("graph", tiny(1)), of("layer", tiny(48)), of("router", Shape { experts: Some([16, 4]), ..tiny(48) })]
+}
+
+impl Scale {
+    /// On a CPU most of the weights are the output's, which a prompt meets only once: so one model serves both tests.
+    fn shape(&self, ty: Type, width: u64, experts: Option<[u64; 2]>) -> Shape {
+        let inner = if experts.is_some() { (width / 4).max(256) } else { 2 * width };
+        let heads = if experts.is_some() { 4 } else { width / 128 };
+        let shape = Shape {
+            ty,
+            output: ty,
+            layers: 2,
+            width,
+            inner,
+            heads,
+            kv_heads: 4.min(heads),
+            head_length: 128,
+            vocabulary: 1024,
+            experts,
+        };
+        let held: u64 = shape.header().tensors.iter().map(|tensor| tensor.bytes()).sum();
+        match self.is_gpu {
+            true => Shape { layers: (2 * self.bytes / held).clamp(2, 24), ..shape },
+            false => Shape {
+                vocabulary: (self.bytes.saturating_sub(if experts.is_some() { 0 } else { held })
+                    / ty.bytes(width))
+                .next_multiple_of(64)
+                .max(1024),
+                ..shape
+            },
+        }
+    }
+
+    pub(super) fn product(&self, ty: Type, repack: bool) -> Trial {
+        let (suffix, generated) = (if repack { "" } else { ".plain" }, if self.is_gpu { 32 } else { 6 });
+        let keys = [("vector", generated), ("matrix", self.prompt)]
+            .map(|(family, tokens)| Some((format!("{family}.{}{suffix}", ty.name), tokens)));
+        Trial {
+            repack,
+            repetitions: if self.is_gpu { 3 } else { 1 },
+            ..trial(self.shape(ty, self.width, None), keys)
+        }
+    }
+
+    pub(super) fn experts(&self, ty: Type) -> Trial {
+        let Trial { keys: [vector, _], .. } = self.product(ty, true);
+        let keys = [vector.filter(|_| !self.is_gpu), Some((format!("experts.{}", ty.name), self.prompt))];
+        Trial { shape: self.shape(ty, self.width.min(2048), Some([32, 4])), keys, ..self.product(ty, true) }
+    }
+
+    /// Short rows, where what is done for each row and each value shows.
+    pub(super) fn narrow(&self) -> Trial {
+        let shape = Shape { layers: 8, inner: 1536, head_length: 64, ..self.shape(Type::Q8_0, 512, None) };
+        let keys = [(!self.is_gpu).then(|| ("row".into(), 6)), Some(("element".into(), self.prompt))];
+        Trial { shape, keys, ..self.product(Type::Q8_0, true) }
+    }
+
+    pub(super) fn attention(&self, head_length: u64, cache: Type) -> Trial {
+        let (layers, heads, depth) = if self.is_gpu { (16, 32, 8192) } else { (4, self.width / 256, 1536) };
+        let shape = Shape { heads, kv_heads: (heads / 4).max(1), head_length, ..tiny(layers) };
+        let key = |many: &str| {
+            if cache.block > 1 {
+                format!("quantised.{many}")
+            } else {
+                format!("attend.*.{many}.{head_length}")
+            }
+        };
+        let keys = [Some((key("one"), 32)), Some((key("many"), self.prompt.min(256)))];
+        Trial {
+            depth,
+            repetitions: 1,
+            flash: Some(if cache.block > 1 { "1" } else { "0,1" }),
+            cache,
+            ..trial(shape, keys)
+        }
+    }
+
+    /// Some of its layers, with its own output.
+    pub(super) fn like(&self, model: &Model) -> Option<Trial> {
+        let shape = Shape::like(model)?;
+        let layer: u64 = Shape { layers: 1, vocabulary: 1, ..shape }
+            .header()
+            .tensors
+            .iter()
+            .map(|tensor| tensor.bytes())
+            .sum();
+        let shape = Shape { layers: (2 * self.bytes / layer).clamp(2, shape.layers.max(2)), ..shape };
+        // About as much work as any other prompt.
+        let prompt = 32 * self.prompt * self.width * self.width
+            / Model::new(&shape.header())
+                .ok()?
+                .layers
+                .iter()
+                .map(|layer| layer.amounts.flops / 2)
+                .sum::<u64>()
+                .max(1);
+        let keys = [("decode", 8), ("prefill", prompt.clamp(64, 512))]
+            .map(|(phase, tokens)| Some((format!("{}.{phase}", shape.signature()), tokens)));
+        Some(Trial { repetitions: 1, ..trial(shape, keys) })
+    }
+
+    /// What is most used comes first, and comes again, since time may run out and the machine's speed wanders.
+    pub(super) fn all(&self) -> Vec<Trial> {
+        let types: Vec<_> = synthetic::types().collect();
+        let (dense, experts) =
+            (|at: &usize| self.product(types[*at], true), |at: &usize| self.experts(types[*at]));
+        let mut all: Vec<_> = [0, 1, 2, 3].iter().map(dense).collect();
+        all.extend([self.attention(128, Type::F16), self.narrow(), self.attention(64, Type::F16)]);
+        all.extend([4, 5, 6].iter().map(dense).chain([0, 1, 2, 3].iter().map(experts)));
+        all.extend(
+            [Type::Q4_0, Type::Q4_K].into_iter().filter(|_| !self.is_gpu).map(|ty| self.product(ty, false)),
+        );
+        all.extend([self.attention(128, Type::Q8_0), self.narrow()]);
+        all.extend(
+            [7, 8, 9, 11, 12, 0, 1, 2, 3, 10, 13].iter().map(dense).chain([4, 5, 6, 11].iter().map(experts)),
+        );
+        all
+    }
+}
