@@ -34,6 +34,8 @@ pub(crate) struct View<'a> {
     roles: Vec<Role>,
     /// The work of ops, by their name and details.
     works: FxHashMap<(NameId, DetailsId), Result<Work, Unknown>>,
+    /// For each of the details: that its spans are counted, and have no time of their own.
+    untimed: Vec<bool>,
     /// For each track its rows, outer spans before those inside them. Empty if it is not selected.
     rows: Vec<Vec<u32>>,
     /// For a launch, its first work; for work, the next of the same launch.
@@ -64,7 +66,13 @@ impl<'a> View<'a> {
         let (windows, roles) =
             (vec![window; trace.processes.len()], trace.names.iter().map(Role::of).collect());
         let (steps, works, rows, launched, unseen_launches) = Default::default();
-        let mut view = Self { trace, options, windows, steps, roles, works, rows, launched, unseen_launches };
+        let untimed = trace
+            .details
+            .iter()
+            .map(|own| own.get::<u64>(&trace.names, devprof_trace::ggml::UNTIMED).is_some())
+            .collect();
+        let mut view =
+            Self { trace, options, windows, steps, roles, works, untimed, rows, launched, unseen_launches };
         let selected = |track: &devprof_trace::Track| match track.device {
             Some(device) => view.has_device(device),
             None => view.has_process(track.process),
@@ -142,6 +150,11 @@ impl<'a> View<'a> {
     pub(crate) fn work_of(&self, row: usize) -> Option<Result<Work, Unknown>> {
         let spans = &self.trace.spans;
         self.may_have_work(row).then(|| self.works.get(&(spans.name[row], spans.details[row])).copied())?
+    }
+
+    #[inline]
+    pub(crate) fn is_untimed(&self, row: usize) -> bool {
+        self.untimed[self.trace.spans.details[row] as usize]
     }
 
     pub(crate) fn has_ops_with_work(&self) -> bool {

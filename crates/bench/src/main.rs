@@ -4,6 +4,7 @@ mod cupti;
 mod finish;
 mod import;
 mod launches;
+mod llm;
 mod measure;
 mod probe;
 mod search;
@@ -25,6 +26,10 @@ const ALL: &[(&str, Benchmark)] = &[
     ("tuning", tuning::run),
     ("search", search::run),
     ("probe", probe::run),
+    ("sheets", llm::sheets::run),
+    ("models", llm::models::run),
+    ("plan", llm::speed::planning),
+    ("ggml", llm::speed::recording),
 ];
 
 fn main() -> Result<ExitCode> {

@@ -298,7 +298,8 @@ pub fn probe(options: &Options, worker: Worker, progress: Progress) -> Result<Pr
     profile.gpus =
         cards.iter().map(|(card, is_wanted)| measure_gpu(&mut run, &profile, card, *is_wanted)).collect();
     if let Some(path) = &options.engine {
-        match crate::engine::calibrate(&mut profile, path, options, setup.bytes as u64, run.progress) {
+        let bytes = (4 * cache_bytes(&profile.cpu)).max(128 * MIB).min(setup.bytes as u64);
+        match crate::engine::calibrate(&mut profile, path, options, bytes, run.progress) {
             Ok(engine) => profile.engine = Some(engine),
             Err(why) => profile.warnings.push(format!("cannot calibrate to {}: {why}", path.display())),
         }

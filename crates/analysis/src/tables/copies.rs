@@ -74,7 +74,8 @@ impl Copies {
         for row in on_devices.chain(on_host.filter(|&row| launches.binary_search(&(row as u32)).is_err())) {
             let (details, ns) = (view.trace.details_of(row), spans.duration[row]);
             let is_scalar = details.bytes.is_some_and(|bytes| bytes <= SCALAR_BYTES);
-            let moved = details.bytes.filter(|_| details.route != Some(Route::Mapped));
+            let moved =
+                details.bytes.filter(|_| details.route != Some(Route::Mapped) && !view.is_untimed(row));
             let row = CopyRow {
                 count: 1,
                 bytes: details.bytes,

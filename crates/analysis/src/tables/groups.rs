@@ -34,6 +34,8 @@ pub(super) struct Group {
     /// Runs whose FLOPs are unknown, and whose bytes are.
     pub(super) uncounted: [u64; 2],
     pub(super) unfinished: u64,
+    /// Runs that are not in `own`, as they have no time of their own.
+    pub(super) untimed: u64,
     pub(super) waits: u64,
     pub(super) graph: bool,
     /// The most registers and shared memory of any launch.
@@ -61,6 +63,7 @@ impl Group {
         add_known(&mut self.bytes, other.bytes);
         self.uncounted = [0, 1].map(|figure| self.uncounted[figure] + other.uncounted[figure]);
         self.unfinished += other.unfinished;
+        self.untimed += other.untimed;
         self.waits += other.waits;
         self.graph |= other.graph;
         self.add_resources(other.resources);
@@ -117,7 +120,10 @@ impl<'a> Collector<'a> {
             self.groups.len() as u32 - 1
         }) as usize;
         let group = &mut self.groups[index];
-        group.own.add(spans.duration[row]);
+        match kind == Kind::Op && self.view.is_untimed(row) {
+            true => group.untimed += 1,
+            false => group.own.add(spans.duration[row]),
+        }
         group.unfinished += u64::from(spans.unfinished[row]);
         group.waits += u64::from(spans.kind[row] == Kind::Wait);
         group.graph |= details.graph;

@@ -65,6 +65,8 @@ pub struct ScopeRow {
     pub bytes: Option<u64>,
     /// Runs that never ended, which count for as long as they are known to have been open.
     pub unfinished: u64,
+    /// Runs that are counted, and whose time is in that of the op around them.
+    pub untimed: u64,
     pub file: Option<String>,
     pub line: Option<u32>,
 }
@@ -149,7 +151,7 @@ impl Groups {
             let mut group = *group;
             let spread = group.own.spread().unwrap_or_default();
             let Group { unfinished, graph, flops, bytes, .. } = group;
-            let (count, total_ns) = (group.own.count, group.own.total);
+            let (count, total_ns) = (group.own.count + group.untimed, group.own.total);
             let mean_scheduling_ns = mean(group.scheduling_ns, group.scheduled);
             match kind {
                 Kind::Kernel => tables.kernels.push(KernelRow {
@@ -186,6 +188,7 @@ impl Groups {
                         flops: flops.filter(|_| group.uncounted[0] == 0),
                         bytes: bytes.filter(|_| group.uncounted[1] == 0),
                         unfinished,
+                        untimed: group.untimed,
                         file,
                         line,
                     });

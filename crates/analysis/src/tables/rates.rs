@@ -68,7 +68,10 @@ impl Rates {
         }
         // Frameworks wrap one op in several, so it is the outermost that counts, among those that can be counted.
         let charged = |row| {
-            let modelled = ancestry.of(row).filter_map(|op| Some((view.work_of(op)?.is_ok(), op)));
+            let modelled = ancestry
+                .of(row)
+                .filter(|op| !view.is_untimed(*op))
+                .filter_map(|op| Some((view.work_of(op)?.is_ok(), op)));
             modelled.reduce(|best, outer| if outer.0 >= best.0 { outer } else { best }).map(|(_, op)| op)
         };
         // By an op's name and details, and its device or else its process: the runs and their time.
@@ -117,7 +120,7 @@ impl Rates {
         let Some(known) = view.work_of(op) else { return };
         let (work, ceilings) = (known.unwrap_or_default(), ceilings(view, place));
         [total.flops, total.bytes] = [work.flops, work.bytes].map(|each| each?.checked_mul(total.count));
-        let is_elementwise = matches!(model, Some(Model::Elementwise(_)));
+        let is_elementwise = matches!(model, Some(Model::Elementwise(_))) || work.flops == Some(0);
         let least =
             |amount: Option<u64>, per_s: Option<f64>| Some((amount? as f64 / per_s? * 1e12).round() as u64);
         if let Ok(ceilings) = &ceilings {

@@ -105,13 +105,9 @@ impl Model {
 /// `None` for an op that has neither figures of its own nor a model.
 pub(crate) fn of(model: Option<Model>, details: &Details, names: &Names) -> Option<Result<Work, Unknown>> {
     if details.flops.or(details.bytes).is_some() && details.collective.is_none() {
-        let has = |key| details.get::<u64>(names, key).is_some();
-        if has(devprof_trace::ggml::UNTIMED) {
-            return None;
-        }
+        let is_ggmls = details.get::<u64>(names, devprof_trace::ggml::WEIGHTS).is_some();
         // ggml unpacks its weights, and adds up in the type of the result.
-        let decides =
-            if has(devprof_trace::ggml::WEIGHTS) { details.tensors.last() } else { details.tensors.first() };
+        let decides = if is_ggmls { details.tensors.last() } else { details.tensors.first() };
         let dtype = decides.and_then(|tensor| plain_dtype(&names[tensor.dtype]));
         return Some(Ok(Work { flops: details.flops, bytes: details.bytes, may_skip_half: false, dtype }));
     }

@@ -21,6 +21,7 @@ mod import;
 mod kernels;
 mod kills;
 mod limits;
+mod llm;
 mod opencl;
 mod probe;
 mod processes;

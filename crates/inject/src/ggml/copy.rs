@@ -52,6 +52,10 @@ pub(super) fn record(
                 bytes: size.map_or_else(|| ggml.bytes(tensor), |place| call.words[place] as u64),
             });
         }
+        // The call only asks for it.
+        if !blocking && !is_known {
+            details.push(Detail::Fact { key: devprof_record::format::ggml::UNTIMED, value: 1 });
+        }
         for (role, device) in [Role::Input, Role::Output].into_iter().zip(devices) {
             describe::tensor(&mut details, ggml, tensor, role, device.unwrap_or("cpu"));
         }

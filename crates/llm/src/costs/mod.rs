@@ -13,6 +13,8 @@ use crate::model::{Attention, Model, Part, Product};
 
 /// llama.cpp reads its cache in steps of this many cells.
 pub(crate) const CELL_STEP: u64 = 256;
+/// More weights than this push all else out of a CPU's caches.
+const CACHED_BYTES: u64 = 24 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rates {
@@ -90,7 +92,7 @@ impl Rates {
             + Terms::of(Term::Fixed, around)
     }
 
-    fn attention(&self, attention: &Attention, batch: &Batch) -> f64 {
+    fn attention(&self, attention: &Attention, batch: &Batch, is_cold: bool) -> f64 {
         let is_quantised = batch.cache.iter().any(|ty| ty.block > 1);
         let mode = if batch.flash { "flash" } else { "plain" };
         let many = if batch.is_prompt { "many" } else { "one" };
@@ -110,7 +112,13 @@ impl Rates {
         let bytes: f64 =
             attention.values().into_iter().zip(batch.cache).map(|(values, ty)| ty.bytes(values) as f64).sum();
         let read = cells * bytes * if batch.is_prompt { 1.0 } else { batch.tokens as f64 };
-        (cells * (attention.heads * batch.tokens) as f64 * each).hypot(read * self.byte_ns)
+        // A head reads a short run of each cell, which a CPU cannot fetch ahead once cells are far apart.
+        let missed = if is_cold {
+            read * self.get(&format!("attend.{mode}.cold")) * (0.3 + 0.7 * (bytes / 4096.0).min(1.0))
+        } else {
+            0.0
+        };
+        (cells * (attention.heads * batch.tokens) as f64 * each + missed).hypot(read * self.byte_ns)
     }
 
     /// A layer or the output: all but its experts, and those.
@@ -123,23 +131,26 @@ impl Rates {
             terms[usize::from(product.experts.is_some())] +=
                 self.product(product, model.experts_used, tokens);
         }
-        terms[0] += self.besides(part, index == model.layers.len(), batch);
+        terms[0] +=
+            self.besides(part, index == model.layers.len(), batch, model.weights_bytes > CACHED_BYTES);
         terms.map(|terms| terms * self.factors[usize::from(batch.is_prompt)].unwrap_or(1.0))
     }
 
-    fn besides(&self, part: &Part, is_output: bool, batch: &Batch) -> Terms {
-        let fixed = match () {
-            () if is_output => self.get("graph"),
-            () if part.unused => 0.0,
-            () => {
-                self.get("layer") * if part.state_bytes > 0 { 1.5 } else { 1.0 }
-                    + if part.has_experts() { self.get("router") } else { 0.0 }
-            }
-        };
+    fn besides(&self, part: &Part, is_output: bool, batch: &Batch, is_cold: bool) -> Terms {
+        let cold = if is_cold && !part.unused { self.get("cold") } else { 0.0 };
+        let fixed = cold
+            + match () {
+                () if is_output => self.get("graph"),
+                () if part.unused => 0.0,
+                () => {
+                    self.get("layer") * if part.state_bytes > 0 { 1.5 } else { 1.0 }
+                        + if part.has_experts() { self.get("router") } else { 0.0 }
+                }
+            };
         // A state is read, changed and written for each token; within a prompt it stays in a cache.
         let state =
             (part.state_bytes * batch.tokens) as f64 * self.byte_ns * if batch.is_prompt { 0.5 } else { 4.0 };
-        let attention = part.attention.map_or(0.0, |attention| self.attention(&attention, batch));
+        let attention = part.attention.map_or(0.0, |attention| self.attention(&attention, batch, is_cold));
         Terms::of(Term::Fixed, fixed) + Terms::of(Term::Attention, attention + state)
     }
 }

@@ -142,18 +142,22 @@ pub fn of_cpu(Profile { cpu, memory, .. }: &Profile, threads: usize) -> Option<R
     rates.ns.extend(own);
     let (each, barriers) = (1.0 / threads as f64, (threads as f64).log2());
     let fixed = [
-        ("layer", 12e3 + 12e3 * barriers),
-        ("router", 10e3 + 5e3 * barriers),
-        ("graph", 30e3),
-        ("row", 8.0 * each),
-        ("element", 0.7 * each),
+        ("layer", 2e3 + 5e3 * barriers),
+        ("cold", 12e3),
+        ("attend.flash.cold", 0.1 * each),
+        ("attend.plain.cold", 0.05 * each),
+        ("router", 2e3 + 5e3 * barriers),
+        ("graph", 10e3),
+        ("row", 5.0 * each),
+        ("element", 0.55 * each),
     ];
     rates.ns.extend(fixed.map(|(key, ns)| (key.into(), ns)));
     rates.ns.extend(attention(|flash, many, length| {
         each * match (flash, many) {
-            (true, false) => 6.0 + 0.11 * length,
-            (false, false) => 3.0 + 0.07 * length,
-            (_, true) => 1.5 + 0.035 * length,
+            (true, false) => 15.0 + 0.17 * length,
+            (false, false) => 8.0 + 0.25 * length,
+            (true, true) => 2.0 + 0.11 * length,
+            (false, true) => 4.0 + 0.25 * length,
         }
     }));
     Some(rates)

@@ -21,7 +21,8 @@ pub enum Value {
     Number(f64),
     Text(String),
     List(Vec<f64>),
-    Skipped,
+    /// Of so many values or bytes.
+    Skipped(u64),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -91,7 +92,7 @@ impl<R: Read> Reader<R> {
             self.fill(&mut bin[..left.min(256)])?;
             left = left.saturating_sub(256);
         }
-        Ok(Value::Skipped)
+        Ok(Value::Skipped(count))
     }
 
     fn text(&mut self) -> Result<Value, String> {
@@ -132,7 +133,7 @@ impl<R: Read> Reader<R> {
                         8 => self.whole(8).and_then(|len| self.skip(len, 1)),
                         _ => self.value(kind, depth + 1),
                     };
-                    (0..count).try_for_each(|_| pass().map(drop)).map(|()| Value::Skipped)
+                    (0..count).try_for_each(|_| pass().map(drop)).map(|()| Value::Skipped(count))
                 }
                 (kind, count) if count > MOST_KEPT => self.skip(count, size_of_kind(kind)?),
                 (kind, count) => {

@@ -81,7 +81,8 @@ pub struct Model {
     pub experts_used: u64,
     pub tied_embeddings: bool,
     #[serde(skip)]
-    pub has_tokenizer: bool,
+    /// Its tokens and their merges.
+    pub tokenizer_entries: u64,
     pub types: Vec<ByType>,
     pub input: Part,
     pub layers: Vec<Part>,
@@ -274,7 +275,13 @@ impl Model {
             experts,
             experts_used,
             tied_embeddings: tied.is_some(),
-            has_tokenizer: header.values.contains_key("tokenizer.ggml.tokens"),
+            tokenizer_entries: ["tokens", "merges"]
+                .into_iter()
+                .map(|list| match header.values.get(&format!("tokenizer.ggml.{list}")) {
+                    Some(Value::Skipped(count)) => *count,
+                    _ => 0,
+                })
+                .sum(),
             types,
             input,
             layers,

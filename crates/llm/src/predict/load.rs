@@ -14,10 +14,13 @@ const RPC_TRIPS: f64 = 4.0;
 const RPC_FIXED_NS: f64 = 150e3;
 /// A GPU's library keeps pools besides the buffers that llama.cpp asks for.
 const GPU_POOL_BYTES: u64 = 128 << 20;
-/// For each token of a vocabulary: its text, its merges and their tables.
-const TOKEN_BYTES: u64 = 480;
+/// For each token and each merge of a tokenizer.
+const TOKEN_BYTES: u64 = 190;
+/// Of the program's own memory, about this much is data. The rest is code that need not stay.
+const OWN_DATA_BYTES: u64 = 24 << 20;
+const BLAS_BYTES: u64 = 16 << 20;
 /// What it costs the system to bring a byte into the page cache and to evict another.
-const PAGING_BYTE_NS: f64 = 0.25;
+const PAGING_BYTE_NS: f64 = 0.37;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Bytes {
@@ -36,6 +39,7 @@ pub(crate) struct Load {
     pub(crate) bytes: Bytes,
     /// Of the host's weights, those that are read from the mapped file: by every token, and as experts.
     mapped: [u64; 2],
+    code_bytes: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -76,14 +80,18 @@ impl Add for Load {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self { bytes: self.bytes + other.bytes, mapped: [0, 1].map(|at| self.mapped[at] + other.mapped[at]) }
+        Self {
+            bytes: self.bytes + other.bytes,
+            mapped: [0, 1].map(|at| self.mapped[at] + other.mapped[at]),
+            code_bytes: self.code_bytes + other.code_bytes,
+        }
     }
 }
 
 impl Load {
     /// Of the host: what cannot be read again from the file.
     pub(crate) fn pinned(&self) -> u64 {
-        Bytes { weights_bytes: 0, ..self.bytes }.total()
+        Bytes { weights_bytes: 0, ..self.bytes }.total() - self.code_bytes
     }
 
     pub(crate) fn needed(&self) -> u64 {
@@ -201,14 +209,20 @@ impl Work<'_> {
         } else {
             product_of([tokens, 4 * (model.embedding_length + cells)])
         };
+        // BLAS multiplies only floats, so each matrix is unpacked for it.
+        let dense = model.layers.iter().flat_map(|layer| &layer.products).filter(|own| own.experts.is_none());
+        let unpacked = dense
+            .map(|own| 4 * own.rows * own.width + BLAS_BYTES)
+            .max()
+            .filter(|_| computes && self.cluster.has_blas && tokens >= 32);
+        let graph = graph.saturating_add(unpacked.unwrap_or(0));
         let bytes = Bytes {
             weights_bytes: model.input.amounts.bytes,
             compute_bytes: graph.saturating_add(product_of([4, parallel, model.vocabulary])),
-            engine_bytes: self.cluster.base_bytes
-                + if model.has_tokenizer { TOKEN_BYTES * model.vocabulary } else { 0 },
+            engine_bytes: self.cluster.base_bytes + TOKEN_BYTES * model.tokenizer_entries,
             ..Bytes::default()
         };
-        Load { bytes, mapped: [0; 2] }
+        Load { bytes, mapped: [0; 2], code_bytes: self.cluster.base_bytes.saturating_sub(OWN_DATA_BYTES) }
     }
 
     /// The host's, and then each device's.
@@ -223,7 +237,7 @@ impl Work<'_> {
             } else {
                 self.reserved(device, units.end > self.model.layers.len())
             };
-            let mut load = Load { bytes, mapped: [0; 2] };
+            let mut load = Load { bytes, ..Load::default() };
             for unit in units {
                 let [rest, experts] = self.held(unit, false);
                 match unit < placement.cpu_experts {
@@ -303,7 +317,7 @@ impl Work<'_> {
     }
 
     /// Reading what does not fit. The page cache keeps what was used last, so weights that are read in a cycle all miss once
-    /// they overflow it, and experts miss as often as they are absent.
+    /// they overflow it by a twentieth, and experts miss as often as they are absent.
     pub(crate) fn paging(&self, host: &Load, room: Option<u64>, batch: &Batch) -> Terms {
         let ([dense, experts], room) = (
             host.mapped.map(|bytes| bytes as f64),
@@ -312,11 +326,21 @@ impl Work<'_> {
         let used = 1.0
             - (1.0 - self.model.experts_used as f64 / self.model.experts.max(1) as f64)
                 .powf(batch.tokens as f64);
-        let bytes = match () {
-            () if dense + experts <= room => 0.0,
-            () if dense + used * experts > room => dense + used * experts,
-            () => used * (dense + experts - room),
-        };
+        let over = (dense + experts - room).max(0.0);
+        let expert = self
+            .model
+            .layers
+            .last()
+            .into_iter()
+            .flat_map(|layer| &layer.products)
+            .find_map(|own| Some(own.bytes() / own.experts?));
+        // The system reads around each fault, which past an expert's ends is wasted.
+        let waste = 1.0
+            + (3.0 * self.cluster.read_ahead_bytes as f64 / expert.unwrap_or(u64::MAX) as f64).min(3.0)
+                * (1.0 - used);
+        let cycle = dense + used * experts;
+        let missed = ((cycle - room) / (0.05 * cycle).max(1.0)).clamp(0.0, 1.0);
+        let bytes = missed * dense + waste * (missed * used * experts).max(used * over.min(experts));
         Terms::of(Term::Disk, bytes * (self.cluster.disk_byte_ns.unwrap_or(1.0) + PAGING_BYTE_NS))
     }
 }

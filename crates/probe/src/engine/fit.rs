@@ -80,11 +80,10 @@ pub(super) fn fit(profile: &mut Profile, threads: usize, timings: &[Timing]) -> 
         costs.ns.insert(key.to_string(), 1.1 * now);
         // Time is nearly a line in one cost.
         let by = 1.0 + 0.1 * (1.0 - before) / (error(&costs)? - before).max(1e-9);
-        let furthest =
-            if ["row", "element"].contains(key) && first.devices.is_empty() { 3.0 } else { FURTHEST };
+
         costs.ns.insert(
             key.to_string(),
-            (now * by.clamp(0.3, 4.0)).clamp(guess(key) / FURTHEST.min(furthest), guess(key) * furthest),
+            (now * by.clamp(0.3, 4.0)).clamp(guess(key) / FURTHEST, guess(key) * FURTHEST),
         );
     }
     let (mut deviations, plain) = (Vec::new(), costs.clone());
@@ -97,4 +96,23 @@ pub(super) fn fit(profile: &mut Profile, threads: usize, timings: &[Timing]) -> 
         }
     }
     Some(Costs { scatter: if deviations.is_empty() { 0.1 } else { mean(&deviations) }, ..costs })
+}
+
+/// Kernels of one family gain about the same from more threads, so what each seems to gain beyond that is mostly noise. Only
+/// streaming differs in earnest, as some types reach the memory's limit.
+pub(super) fn pool(costs: &mut [Costs]) {
+    let [few, many] = costs else { return };
+    let families: [(&[&str], f64); 3] =
+        [(&["vector."], 0.6), (&["matrix.", "experts.", "attend."], 1.0), (&["quantised."], 1.0)];
+    for (starts, share) in families {
+        let own = few.ns.iter().filter(|(key, _)| starts.iter().any(|start| key.starts_with(start)));
+        let gains: Vec<_> =
+            own.filter_map(|(key, ns)| Some((key.clone(), (ns / many.ns.get(key)?).ln()))).collect();
+        let usual = mean(&gains.iter().map(|gain| gain.1).collect::<Vec<_>>());
+        for (key, gain) in gains {
+            let by = (share * (gain - usual) / 2.0).exp();
+            few.ns.entry(key.clone()).and_modify(|ns| *ns /= by);
+            many.ns.entry(key).and_modify(|ns| *ns *= by);
+        }
+    }
 }

@@ -54,6 +54,13 @@ impl Run<'_> {
         );
         let (depth, repetitions, repack) =
             (trial.depth, trial.repetitions, if trial.repack { "" } else { "--repack 0" });
+        // A CPU's first run is as fast as the next, so it may as well count.
+        let place = place
+            + if self.gpu.is_none() && repetitions == 2 && self.bench.has("--no-warmup") {
+                " --no-warmup"
+            } else {
+                ""
+            };
         format!(
             "-t {} {place} -n {generated} -p {prompt} -d {depth} -r {repetitions} -fa {flash} -ctk {cache} -ctv {cache} {repack}",
             threads.join(",")
@@ -82,7 +89,8 @@ impl Run<'_> {
             settings: wishes.settle(model, flash).ok()?,
             threads: row["n_threads"].as_u64()? as usize,
             is_prompt,
-            token_ns: samples.get(samples.len() / 2)? / tokens as f64,
+            token_ns: (samples.get(samples.len() / 2)? + samples[(samples.len() - 1) / 2])
+                / (2 * tokens) as f64,
         })
     }
 
@@ -129,13 +137,13 @@ impl Run<'_> {
         trial.keys[0] = None;
         self.run(&trial)?;
         let token_ns = self.timings.drain(kept..).map(|timing| timing.token_ns).fold(0.0, f64::max);
-        let sizes = [(4096, 512), (2048, 512), (2048, 256), (1024, 256), (1024, 128)];
+        let sizes = [(4096, 512), (2048, 512), (2048, 256), (2048, 128), (1024, 256), (1024, 128)];
         let (width, prompt) = sizes
             .into_iter()
-            .find(|(width, prompt)| token_ns * (prompt * (width / 1024_u64).pow(2)) as f64 <= 0.3e9)
+            .find(|(width, prompt)| token_ns * (prompt * (width / 1024_u64).pow(2)) as f64 <= 0.2e9)
             .unwrap_or((1024, 64));
         // A build that slow is not held up by memory.
-        Ok(Scale { bytes: if width < 2048 { bytes / 4 } else { bytes }, width, prompt, ..small })
+        Ok(Scale { bytes: if width < 2048 { bytes / 2 } else { bytes }, width, prompt, ..small })
     }
 
     /// A type that the build lacks costs only its own trial.
@@ -234,6 +242,7 @@ pub(crate) fn calibrate(
                 alone.engine = Some(Engine { devices: fitted, ..engine.clone() });
                 devices[index].costs =
                     threads.iter().filter_map(|&threads| fit::fit(&mut alone, threads, &timings)).collect();
+                fit::pool(&mut devices[index].costs);
             }
         }
         left -= 1;

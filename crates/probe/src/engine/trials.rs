@@ -48,7 +48,7 @@ fn tiny(layers: u64) -> Shape {
 
 /// Nearly all is the engine's own time.
 pub(super) fn overheads() -> [Trial; 3] {
-    let of = |key: &str, shape| trial(shape, [Some((key.into(), 32)), None]);
+    let of = |key: &str, shape| trial(shape, [Some((key.into(), 16)), None]);
     [of("graph", tiny(1)), of("layer", tiny(48)), of("router", Shape { experts: Some([16, 4]), ..tiny(48) })]
 }
 
@@ -73,7 +73,10 @@ impl Scale {
         match self.is_gpu {
             true => Shape { layers: (2 * self.bytes / held).clamp(2, 24), ..shape },
             false => Shape {
-                vocabulary: (self.bytes.saturating_sub(if experts.is_some() { 0 } else { held })
+                vocabulary: (self
+                    .bytes
+                    .saturating_sub(if experts.is_some() { held / 8 } else { held })
+                    .max(self.bytes / 2)
                     / ty.bytes(width))
                 .next_multiple_of(64)
                 .max(1024),
@@ -83,12 +86,12 @@ impl Scale {
     }
 
     pub(super) fn product(&self, ty: Type, repack: bool) -> Trial {
-        let (suffix, generated) = (if repack { "" } else { ".plain" }, if self.is_gpu { 32 } else { 6 });
+        let (suffix, generated) = (if repack { "" } else { ".plain" }, if self.is_gpu { 32 } else { 5 });
         let keys = [("vector", generated), ("matrix", self.prompt)]
             .map(|(family, tokens)| Some((format!("{family}.{}{suffix}", ty.name), tokens)));
         Trial {
             repack,
-            repetitions: if self.is_gpu { 3 } else { 1 },
+            repetitions: if self.is_gpu { 4 } else { 2 },
             ..trial(self.shape(ty, self.width, None), keys)
         }
     }
@@ -96,18 +99,17 @@ impl Scale {
     pub(super) fn experts(&self, ty: Type) -> Trial {
         let Trial { keys: [vector, _], .. } = self.product(ty, true);
         let keys = [vector.filter(|_| !self.is_gpu), Some((format!("experts.{}", ty.name), self.prompt))];
-        Trial { shape: self.shape(ty, self.width.min(2048), Some([32, 4])), keys, ..self.product(ty, true) }
+        Trial { shape: self.shape(ty, self.width.min(2048), Some([16, 2])), keys, ..self.product(ty, true) }
     }
 
-    /// Short rows, where what is done for each row and each value shows.
-    pub(super) fn narrow(&self) -> Trial {
-        let shape = Shape { layers: 8, inner: 1536, head_length: 64, ..self.shape(Type::Q8_0, 512, None) };
-        let keys = [(!self.is_gpu).then(|| ("row".into(), 6)), Some(("element".into(), self.prompt))];
-        Trial { shape, keys, ..self.product(Type::Q8_0, true) }
+    /// Short rows, where what is done for each value between products shows. On a CPU that is lost in the noise.
+    fn narrow(&self) -> Option<Trial> {
+        let shape = Shape { inner: 1536, head_length: 64, ..self.shape(Type::Q8_0, 512, None) };
+        self.is_gpu.then(|| trial(shape, [None, Some(("element".into(), self.prompt))]))
     }
 
     pub(super) fn attention(&self, head_length: u64, cache: Type) -> Trial {
-        let (layers, heads, depth) = if self.is_gpu { (16, 32, 8192) } else { (4, self.width / 256, 1536) };
+        let (layers, heads, depth) = if self.is_gpu { (16, 32, 8192) } else { (3, self.width / 256, 768) };
         let shape = Shape { heads, kv_heads: (heads / 4).max(1), head_length, ..tiny(layers) };
         let key = |many: &str| {
             if cache.block > 1 {
@@ -116,7 +118,10 @@ impl Scale {
                 format!("attend.*.{many}.{head_length}")
             }
         };
-        let keys = [Some((key("one"), 32)), Some((key("many"), self.prompt.min(256)))];
+        let keys = [
+            Some((key("one"), 32)),
+            Some((key("many"), self.prompt.min(if self.is_gpu { 512 } else { 128 }))),
+        ];
         Trial {
             depth,
             repetitions: 1,
@@ -124,6 +129,14 @@ impl Scale {
             cache,
             ..trial(shape, keys)
         }
+    }
+
+    /// Each head has a cache of its own, and an output that is large enough to push those out of the CPU's.
+    fn cold_attention(&self) -> Option<Trial> {
+        let shape =
+            Shape { width: 256, heads: 8, kv_heads: 8, head_length: 128, vocabulary: 1 << 17, ..tiny(3) };
+        let keys = [Some(("attend.*.cold".into(), 12)), None];
+        (!self.is_gpu).then(|| Trial { shape, keys, depth: 768, ..self.attention(128, Type::F16) })
     }
 
     /// Some of its layers, with its own output.
@@ -147,7 +160,7 @@ impl Scale {
                 .max(1);
         let keys = [("decode", 8), ("prefill", prompt.clamp(64, 512))]
             .map(|(phase, tokens)| Some((format!("{}.{phase}", shape.signature()), tokens)));
-        Some(Trial { repetitions: 1, ..trial(shape, keys) })
+        Some(Trial { repetitions: 2, ..trial(shape, keys) })
     }
 
     /// What is most used comes first, and comes again, since time may run out and the machine's speed wanders.
@@ -155,16 +168,34 @@ impl Scale {
         let types: Vec<_> = synthetic::types().collect();
         let (dense, experts) =
             (|at: &usize| self.product(types[*at], true), |at: &usize| self.experts(types[*at]));
-        let mut all: Vec<_> = [0, 1, 2, 3].iter().map(dense).collect();
-        all.extend([self.attention(128, Type::F16), self.narrow(), self.attention(64, Type::F16)]);
-        all.extend([4, 5, 6].iter().map(dense).chain([0, 1, 2, 3].iter().map(experts)));
-        all.extend(
-            [Type::Q4_0, Type::Q4_K].into_iter().filter(|_| !self.is_gpu).map(|ty| self.product(ty, false)),
-        );
-        all.extend([self.attention(128, Type::Q8_0), self.narrow()]);
-        all.extend(
-            [7, 8, 9, 11, 12, 0, 1, 2, 3, 10, 13].iter().map(dense).chain([4, 5, 6, 11].iter().map(experts)),
-        );
+        let (mut all, [_, layer, router]) = (Vec::new(), overheads());
+        for (round, rare) in
+            [&[4, 5, 6][..], &[7, 8, 11], &[4, 5, 9, 12], &[6, 10, 13]].into_iter().enumerate()
+        {
+            all.extend([0, 1, 2, 3].iter().map(dense).chain([layer.clone()]));
+            if round % 2 == 0 {
+                all.extend(
+                    [128, 64]
+                        .map(|length| self.attention(length, Type::F16))
+                        .into_iter()
+                        .chain(self.narrow()),
+                );
+                all.extend(
+                    rare.iter().map(dense).chain([0, 1].iter().map(experts)).chain(self.cold_attention()),
+                );
+            } else {
+                all.extend(
+                    [Type::Q4_0, Type::Q4_K]
+                        .into_iter()
+                        .filter(|_| !self.is_gpu)
+                        .map(|ty| self.product(ty, false)),
+                );
+                all.extend(
+                    [2, 3, 11].iter().map(experts).chain(rare.iter().map(dense)).chain([router.clone()]),
+                );
+                all.extend((round == 1).then(|| self.attention(128, Type::Q8_0)));
+            }
+        }
         all
     }
 }

@@ -8,6 +8,15 @@ use crate::cell::{number, or_dash, time};
 use crate::page::Page;
 
 pub(super) fn ops(page: &mut Page, report: &Report) {
+    op_table(page, report);
+    if report.ops.iter().any(|row| row.untimed > 0) {
+        page.note(
+            "Runs that were fused, or in a device's graph, are counted; their time is in the op around them.",
+        );
+    }
+}
+
+fn op_table(page: &mut Page, report: &Report) {
     // With no device time at all, the figures for one run are the host's.
     if report.ops.iter().all(|row| row.device_ns == 0) {
         return page.table(
@@ -16,7 +25,8 @@ pub(super) fn ops(page: &mut Page, report: &Report) {
             |row| {
                 let times =
                     [row.host.mean_ns, row.host.p50_ns, row.host.p99_ns, row.self_host_ns, row.host_ns];
-                let [mean, p50, p99, own, total] = times.map(time);
+                let [mean, p50, p99, own, total] =
+                    times.map(|ns| or_dash((row.untimed < row.count).then_some(ns), time));
                 [
                     label(&row.name, row.shape.as_deref(), row.graph),
                     count(row.count),

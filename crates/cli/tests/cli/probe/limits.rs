@@ -1,45 +1,13 @@
 //! Machines that are small, busy or without a disk, and a probe that is killed.
 
 use std::fs;
-use std::path::PathBuf;
 
 use super::*;
-
-/// A control group inside the test's own, so that it can only tighten the limits.
-struct Group(PathBuf);
-
-impl Group {
-    /// `settings` are a file and its value, for version 1 and for version 2.
-    fn new(controller: &str, settings: [(&str, &str); 2]) -> Needed<Self> {
-        let all = fs::read_to_string("/proc/self/cgroup").unwrap();
-        let groups = all.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
-        let mut own =
-            groups.filter(|(list, _)| list.is_empty() || list.split(',').any(|name| name == controller));
-        let made = own.next().and_then(|(list, own)| {
-            let group =
-                Self(format!("/sys/fs/cgroup/{list}{own}/devprof-test-{}", std::process::id()).into());
-            let (file, value) = settings[usize::from(list.is_empty())];
-            fs::create_dir(&group.0).and_then(|()| fs::write(group.0.join(file), value)).ok().map(|()| group)
-        });
-        made.ok_or(format!("the right to make a cgroup with a {controller} limit"))
-    }
-
-    fn probe(&self, sandbox: &Sandbox, words: &str) -> Value {
-        let script = format!(r#"echo $$ >"$1/cgroup.procs"; exec "$0" probe --json {words}"#);
-        sandbox.run(&["sh", "-ec", &script, DEVPROF, self.0.to_str().unwrap()]).json()
-    }
-}
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir(&self.0);
-    }
-}
 
 #[test]
 fn it_stays_inside_the_memory_limit_that_it_finds() {
     let group = needs!(Group::new("memory", [("memory.limit_in_bytes", "48M"), ("memory.max", "48M")]));
-    let profile = group.probe(&fresh(), "");
+    let profile = fresh().run(&group.around(&[DEVPROF, "probe", "--json"])).json();
     let memory = &profile["memory"];
     assert_eq!(memory["total_bytes"], 48 << 20);
     assert!(number(&memory["available_bytes"]) < 48 << 20);
@@ -59,7 +27,7 @@ fn it_stays_inside_the_memory_limit_that_it_finds() {
 #[test]
 fn threads_are_those_of_the_quota_and_the_affinity() {
     let group = needs!(Group::new("cpu", [("cpu.cfs_quota_us", "150000"), ("cpu.max", "150000 100000")]));
-    let limited = group.probe(&fresh(), "--only cpu");
+    let limited = fresh().run(&group.around(&[DEVPROF, "probe", "--json", "--only", "cpu"])).json();
     assert_eq!(limited["cpu"]["quota_cores"], 1.5);
     let pinned = fresh()
         .run(&[&needs!(tool("taskset")), "-c", "0", DEVPROF, "probe", "--json", "--only", "cpu"])

@@ -28,7 +28,7 @@ fn saved_profiles_open_whole_and_print_side_by_side() {
     let [probed, written] = ["v1-probed.json", "v1-machine.json"]
         .map(|name| project(&format!("crates/cli/tests/fixtures/{name}")));
     let saved: Value = serde_json::from_slice(&std::fs::read(&probed).unwrap()).unwrap();
-    assert_eq!(sandbox.devprof(&["probe", "--json", "--show", &probed]).json(), saved);
+    assert_has(&sandbox.devprof(&["probe", "--json", "--show", &probed]).json(), saved.clone());
     sandbox.write("odd.json", saved.to_string().replace("NVIDIA", r"\u001b[2J"));
     let text = sandbox.devprof(&["probe", "--show", &probed, &written, "odd.json"]).ok().stdout;
     assert_says(

@@ -1,9 +1,11 @@
+mod cgroup;
 mod programs;
 mod sandbox;
 mod traces;
 
 use std::io::Write;
 
+pub(crate) use cgroup::Group;
 pub(crate) use programs::*;
 pub(crate) use sandbox::*;
 use serde_json::Value;

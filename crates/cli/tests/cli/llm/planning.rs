@@ -1,0 +1,87 @@
+//! `plan`. That its search is exact is tested beside the search.
+
+use super::*;
+
+const MIB: u64 = 1 << 20;
+
+#[test]
+fn a_printed_plan_runs_on_two_rpc_servers_on_loopback() {
+    let (sandbox, bench, server) =
+        (Sandbox::new(), needs!(llama("debian", "llama-bench")), needs!(llama("debian", "ggml-rpc-server")));
+    needs!(
+        sandbox
+            .can_unshare()
+            .and(tool("ip"))
+            .and(sandbox.make_model("m.gguf", "layers=12 width=1024 heads=8 inner=2048"))
+    );
+    for (name, free) in [("head.json", 64), ("a.json", 96), ("b.json", 96)] {
+        let mut profile = sandbox.machine(name, free * MIB, None);
+        (profile["cpu"]["threads"], profile["disk"]["sequential_read_bytes_per_s"]) = (json!(1), json!(2e7));
+        sandbox.write(name, profile.to_string());
+    }
+    let machines = "--machine head.json --machine a.json --machine b.json";
+    let plan = sandbox.ask(&format!("plan m.gguf {machines} -c 256 -ub 32"));
+    let commands: Vec<_> =
+        rows(&plan, "commands").iter().map(|row| row["command"].as_str().unwrap()).collect();
+    assert_eq!(
+        commands[..2],
+        ["50052", "50053"].map(|port| format!("rpc-server -H 127.0.0.1 -p {port} -d CPU -t 1"))
+    );
+    assert_says(&plan["warnings"], &["no authentication"]);
+    assert!(plan["by_memory_tokens_per_s"].as_f64() <= plan["decode"]["tokens_per_s"].as_f64());
+    let flags: Vec<_> = rows(&plan, "flags").iter().map(|word| word.as_str().unwrap()).collect();
+    assert_has(
+        &sandbox.ask(&format!("predict m.gguf {machines} {}", flags.join(" "))),
+        json!({"decode": plan["decode"], "memory": plan["memory"]}),
+    );
+
+    // The ports are fixed, so it gets a loopback of its own.
+    sandbox.shell(&format!(
+        "mkdir bin; ln -s {server} bin/rpc-server; ln -s {} bin/llama-server",
+        needs!(llama("debian", "llama-server"))
+    ));
+    let script = format!(
+        "PATH=$PWD/bin:{}:$PATH; ip link set lo up; {} & {} & until [ $(ss -Hlt | wc -l) = 2 ]; do sleep 0.1; done
+        {} -v -p 4 -n 4 -r 1 -o json >bench.json 2>bench.log
+        {} >server.log 2>&1 & until grep -q 'listening on' server.log && grep -q 'model loaded' server.log; do kill -0 $!; sleep 0.1; done",
+        Path::new(&bench).parent().unwrap().display(),
+        commands[0],
+        commands[1],
+        plan["bench_command"].as_str().unwrap(),
+        commands[2]
+    );
+    sandbox
+        .run(&["unshare", "--net", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-ec", &script])
+        .ok();
+    assert!(float(&sandbox.run(&["cat", "bench.json"]).json()[1]["avg_ts"]) > 0.0);
+    let log = sandbox.shell("cat bench.log").stdout;
+    let placed =
+        ["CPU", "RPC0", "RPC1"].map(|name| log.matches(&format!("assigned to device {name}")).count());
+    assert_eq!(
+        json!(placed),
+        json!(rows(&plan["memory"], "devices").iter().map(|device| &device["layers"]).collect::<Vec<_>>())
+    );
+    assert!(placed[1] > 0 && placed[2] > 0);
+}
+
+#[test]
+fn experts_leave_a_small_gpu_first_and_a_slow_machine_is_left_out() {
+    let sandbox = Sandbox::new();
+    needs!(sandbox.make_model("m.gguf", "layers=8 width=1024 heads=8 inner=512 experts=32 type=Q4_0"));
+    let mut head = sandbox.machine("head.json", 8 << 30, Some(300 * MIB));
+    head["cpu"]["threads"] = json!(1);
+    sandbox.write("head.json", head.to_string());
+    head["host"] = json!("far");
+    head["gpus"] = json!([]);
+    sandbox.write("far.json", head.to_string());
+    let plan = sandbox.ask("plan m.gguf --machine head.json --machine far.json -c 1024");
+    assert_has(&plan, json!({"left_out": ["far CPU"]}));
+    assert_eq!((rows(&plan, "commands").len(), &plan["memory"]["fits"]), (1, &json!(true)));
+    assert!(number(&plan["placement"]["cpu_experts"]) > 0, "{plan:#}");
+    assert_says(
+        &sandbox.line(DEVPROF, "plan m.gguf --machine head.json -c 1024").ok().stdout,
+        &["llama-server -m m.gguf", "--n-cpu-moe", "A split by memory"],
+    );
+    sandbox.machine("tiny.json", 20 * MIB, None);
+    sandbox.line(DEVPROF, "plan m.gguf --machine tiny.json").refused(&["no placement", "lower -c"]);
+}
