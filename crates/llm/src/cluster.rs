@@ -11,7 +11,8 @@ use crate::synthetic::Shape;
 const USUAL_LINK: Link = Link { round_trip_ns: 300e3, byte_ns: 1e9 / 117e6 };
 const LOOPBACK: Link = Link { round_trip_ns: 30e3, byte_ns: 1e9 / 3e9 };
 const FIRST_PORT: usize = 50_052;
-const BASE_BYTES: u64 = 30 << 20;
+/// A build with BLAS or Vulkan. One with neither takes half of it, and one with CUDA four times.
+const BASE_BYTES: u64 = 68 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -118,7 +119,10 @@ impl Device {
         let own = Self {
             description: profile.cpu.model.clone(),
             threads: Some(threads),
-            free_bytes: profile.memory.available_bytes.or(profile.memory.total_bytes),
+            free_bytes: [profile.memory.available_bytes, profile.memory.total_bytes]
+                .into_iter()
+                .flatten()
+                .min(),
             ..Self::local(profile, "CPU", rates, [[0.55, 1.25], [0.35, 1.5]])
         };
         let costs = profile
@@ -126,7 +130,8 @@ impl Device {
             .as_ref()
             .and_then(|engine| engine.devices.first())
             .map_or(&[][..], |cpu| &cpu.costs);
-        Ok(Self { threads: Some(asked), ..own.calibrated(costs, model) })
+        let own = own.calibrated(costs, model);
+        Ok(Self { threads: Some(asked), rates: own.rates.with_edits(profile), ..own })
     }
 
     fn gpu(profile: &Profile, name: &str, gpu: &Gpu) -> Option<Self> {
@@ -262,6 +267,11 @@ impl Cluster {
                 }
             };
             let is_here = other.address.is_none() && other.host == first.host;
+            warnings.extend(
+                is_here
+                    .then(|| format!("{name} is given more than once, and its memory is counted each time"))
+                    .filter(|text| !warnings.contains(text)),
+            );
             let link = link(first, other).or(is_here.then_some(LOOPBACK)).unwrap_or_else(|| {
                 warnings.push(format!(
                     "the link to {name} is taken to be gigabit Ethernet; `devprof probe --hosts` measures it"
@@ -287,6 +297,8 @@ impl Cluster {
             }
         }
         devices.extend(Device::gpus(first, model));
+        let unknown = devices.iter().filter(|device| device.free_bytes.is_none());
+        warnings.extend(unknown.map(|device| format!("the memory of {} is unknown, so a plan puts nothing there; add its free_bytes to the profile", device.title())));
         Ok(Self {
             host: Some(Device::cpu(first, model, threads)?),
             devices,
@@ -363,7 +375,7 @@ impl Cluster {
                 .or_else(|| remote.iter().position(is_free));
             let place = place.ok_or_else(|| {
                 format!(
-                    "no machine is left for the server {endpoint}; give its profile with another --machine"
+                    "no machine is left for the server {endpoint}; give its profile with another --machine, or a group's from `devprof probe --hosts`"
                 )
             })?;
             self.devices.push(Device { endpoint: Some(endpoint.clone()), ..remote.remove(place) });

@@ -115,6 +115,9 @@ impl<'de> Deserialize<'de> for Figures {
             let is_figure =
                 key.ends_with("_per_s") || key.ends_with("_ns") || crate::TYPES.contains(&key.as_str());
             match value.as_f64().or_else(|| value.as_str().filter(|_| is_figure)?.trim().parse().ok()) {
+                Some(number) if is_figure && !(0.0..1e24).contains(&number) => {
+                    return Err(D::Error::custom(format!("{key} cannot be {value}")));
+                }
                 Some(value) => {
                     let spread = beside("spread", key).and_then(|spread| Spread::deserialize(spread).ok());
                     figures.set(key, Ok(Measured { value, spread }));

@@ -1,6 +1,7 @@
 //! A machine's profile, as its JSON file holds it. `docs/probe.md` has every key; others are passed over.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{Ceilings, Engine, Figures, Hardware, is_same_name};
 
@@ -152,29 +153,47 @@ fn ceilings<'a>(
     Ceilings { bytes_per_s, flops_per_s }
 }
 
+/// People and other tools write a count as `16e9` or `8.0`.
+fn with_integers(value: Value) -> Value {
+    match value {
+        Value::Array(all) => all.into_iter().map(with_integers).collect(),
+        Value::Object(all) => {
+            Value::Object(all.into_iter().map(|(key, value)| (key, with_integers(value))).collect())
+        }
+        _ => value
+            .as_f64()
+            .filter(|number| number.fract() == 0.0 && (0.0..9e15).contains(number))
+            .map_or(value, |number| (number as u64).into()),
+    }
+}
+
 impl Profile {
     /// The error gives the cause and the remedy.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Versioned {
-            schema: u32,
+            schema: f64,
         }
         let text = devprof_text::decoded(bytes);
         let unreadable = |cause: serde_json::Error| {
             format!("it is not a machine's profile ({cause}); `devprof probe -o FILE` makes one")
         };
         match serde_json::from_str(&text).map_err(unreadable)? {
-            Versioned { schema: 0..=SCHEMA } => {}
+            Versioned { schema } if schema <= f64::from(SCHEMA) => {}
             Versioned { schema } => {
                 return Err(format!(
                     "it is in version {schema} of the format, and this devprof reads up to {SCHEMA}; upgrade devprof"
                 ));
             }
         }
-        let profile: Self = serde_json::from_str(&text).map_err(unreadable)?;
+        let profile: Self = serde_json::from_str(&text)
+            .map(with_integers)
+            .and_then(serde_json::from_value)
+            .map_err(unreadable)?;
         let is_empty = profile.gpus.is_empty()
             && profile.cpu.figures.0.is_empty()
-            && profile.memory.figures.0.is_empty();
+            && profile.memory.figures.0.is_empty()
+            && profile.disk.figures.0.is_empty();
         if is_empty {
             Err("it holds no ceiling; `devprof probe -o FILE` makes a profile".into())
         } else {
@@ -196,7 +215,7 @@ impl Profile {
             Hardware::Device { name: Some(name) } => {
                 let gpu = self.machines().flat_map(|machine| &machine.gpus)
                     .find(|gpu| is_same_name(&gpu.name, name) && gpu.figures.value("memory_bytes_per_s").or(gpu.flops_per_s.0.keys().find_map(|key| gpu.flops_per_s.value(key))).is_some())
-.ok_or_else(|| format!("the profile does not describe {name}; run `devprof probe` where that is, or use --spec"))?;
+.ok_or_else(|| format!("the profile does not describe {name}; if that is a GPU, run `devprof probe` where it is, or use --spec"))?;
                 Ok(ceilings(
                     gpu.figures.value("memory_bytes_per_s"),
                     gpu.flops_per_s.0.keys().map(|dtype| (dtype.as_str(), gpu.flops_per_s.value(dtype))),
@@ -204,6 +223,8 @@ impl Profile {
             }
             Hardware::Cpu { host } => {
                 let own = self.machines().find(|machine| host.is_some() && host == machine.host.as_deref());
+                // One that was written with no host is vouched for, as a spec is.
+                let own = own.or(Some(self).filter(|own| own.host.is_none()));
                 let Self { memory, cpu, .. } =
                     own.ok_or("the profile is not known to be of the host that ran these ops; use --spec")?;
                 Ok(ceilings(

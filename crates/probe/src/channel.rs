@@ -59,7 +59,12 @@ impl Channel {
         });
         std::thread::spawn(move || {
             said.send(
-                stderr.into_iter().flat_map(lines).filter(|line| !line.is_empty()).last().unwrap_or_default(),
+                stderr
+                    .into_iter()
+                    .flat_map(lines)
+                    .filter(|line| !line.is_empty())
+                    .reduce(|old, new| if old.starts_with("error:") { old } else { new })
+                    .unwrap_or_default(),
             )
         });
         Ok(Self { child: Some(child), replies, last_words })
@@ -79,7 +84,12 @@ impl Channel {
 
     /// After an error it is of no more use.
     pub(crate) fn next<R: DeserializeOwned>(&mut self, limit: Duration) -> Result<R, Broken> {
-        let broken = match self.replies.recv_timeout(limit) {
+        // The second wait covers the measurement's own time, also after both processes were suspended.
+        let broken = match self
+            .replies
+            .recv_timeout(limit)
+            .or_else(|_| self.replies.recv_timeout(Duration::from_secs(1)))
+        {
             Ok(line) => match serde_json::from_str(&line) {
                 Ok(reply) => return Ok(reply),
                 Err(why) => Broken::Ended(format!(

@@ -86,7 +86,7 @@ impl Hosts {
         };
         let script = format!(
             "for d in {places}; do command -v \"$d\" >/dev/null && exec \"$d\" {AGENT}; done; \
-             echo devprof was not found there: install it, or give --remote-devprof >&2; exit 127"
+             echo \"devprof was not found there, nor at $d: install it, or give its path with --remote-devprof\" >&2; exit 127"
         );
         let mut command = self.ssh();
         // Several cannot ask for a password at once.
@@ -117,7 +117,11 @@ impl Hosts {
     ) -> Result<(Profile, Channel), String> {
         let mut channel = Channel::open(self.agent(address, options.limit)).map_err(|why| why.to_string())?;
         let schema: u32 =
-            channel.ask(&Request::Hello, options.limit).map_err(|why| format!("ssh failed: {why}"))?;
+            channel.ask(&Request::Hello, options.limit).map_err(|why| match why.to_string() {
+                why if why.contains(AGENT) => "its devprof has no `probe`; upgrade it".into(),
+                why if why.contains("was not found") => why,
+                why => format!("ssh failed: {why}"),
+            })?;
         if schema != SCHEMA {
             return Err(format!(
                 "its devprof writes version {schema} of the profile, and this one {SCHEMA}; use the same on both"

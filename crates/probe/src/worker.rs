@@ -48,7 +48,12 @@ pub fn serve() -> ExitCode {
                     &shared(&mut host, || host::Host::new(setup)).map(|host| host.run(what, threads, time)),
                 );
             }
-            Step::Place(folder) => channel::reply(&Ok::<_, String>(disk::describe(&folder))),
+            Step::Place(folder) => channel::reply(
+                &folder
+                    .is_dir()
+                    .then(|| disk::describe(&folder))
+                    .ok_or_else(|| format!("{} is no folder; check --disk", folder.display())),
+            ),
             Step::Disk { folder, disk, index } => {
                 let scratch = shared(&mut scratch, || disk::Scratch::new(&folder, &disk));
                 channel::reply(

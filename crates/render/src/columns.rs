@@ -32,13 +32,22 @@ fn line(page: &mut Page, look: anstyle::Style, label: &str, cells: &[&str]) {
 }
 
 impl Page {
-    pub(crate) fn columns(&mut self, all: &[(String, Cells)]) {
+    pub(crate) fn columns<'a>(&mut self, all: &'a [(String, Cells)]) {
+        let name = |(index, (name, cells)): (usize, &'a (String, Cells))| match all
+            .iter()
+            .filter(|other| other.0 == *name)
+            .count()
+        {
+            1 => (name.clone(), cells),
+            _ => (format!("{name} (column {})", index + 1), cells),
+        };
+        let all: Vec<_> = all.iter().enumerate().map(name).collect();
         for some in all.chunks((self.style.width.saturating_sub(LABEL_WIDTH) / LEAST_WIDTH).max(1)) {
             let mut labels = Vec::<&(String, String)>::new();
             for (_, cells) in some {
                 // A label that is new goes after the one before it.
                 let mut place = 0;
-                for (label, _) in cells {
+                for (label, _) in *cells {
                     let end = labels
                         .iter()
                         .rposition(|known| place > 0 && known.0 == labels[place - 1].0 && known.0 != label.0)

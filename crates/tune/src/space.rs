@@ -81,7 +81,7 @@ impl<'a> Space<'a> {
             wanted: if only_first { 1 } else { MAX_POINTS },
             points,
         };
-        if !walk.down()? && !(only_first && walk.points.count == 1) {
+        if !(walk.down()? || only_first && walk.points.count == 1) {
             walk.sample()?;
         }
         if walk.points.count == 0 { Err(NONE_IS_VALID.into()) } else { Ok(walk.points) }

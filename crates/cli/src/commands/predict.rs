@@ -36,6 +36,9 @@ pub(crate) struct Arguments {
     /// Or -ncmoe: the first layers whose experts stay on the CPU
     #[arg(long, alias = "ncmoe", value_name = "N", default_value_t = 0)]
     n_cpu_moe: usize,
+    /// Or -cmoe: all experts do
+    #[arg(long, alias = "cmoe")]
+    cpu_moe: bool,
     /// RPC servers, which are the devices of the machines after the first
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', conflicts_with = "spec")]
     rpc: Vec<String>,
@@ -84,7 +87,13 @@ impl Arguments {
     fn predict(&self, model: &Model, cluster: &Cluster) -> Result<Prediction, String> {
         let settings = self.running.wishes().settle(model, cluster.flash_attention)?;
         let shares = self.tensor_split.as_deref().unwrap_or_default();
-        let placement = Placement::of_flags(model, cluster, self.n_gpu_layers, shares, self.n_cpu_moe)?;
+        let placement = Placement::of_flags(
+            model,
+            cluster,
+            self.n_gpu_layers,
+            shares,
+            if self.cpu_moe { usize::MAX } else { self.n_cpu_moe },
+        )?;
         let mut prediction = predict(model, cluster, &settings, &placement);
         if cluster.devices.is_empty() && self.n_gpu_layers > Some(0) {
             prediction

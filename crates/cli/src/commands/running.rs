@@ -17,8 +17,8 @@ const MOST_TOKENS: u64 = 1 << 28;
 #[command(next_help_heading = "As in llama.cpp")]
 pub(crate) struct Running {
     /// [default: the fast cores]
-    #[arg(short, long, value_name = "N", value_parser = value_parser!(u16).range(1..))]
-    threads: Option<u16>,
+    #[arg(short, long, value_name = "N", allow_negative_numbers = true, value_parser = value_parser!(i16).range(-1..))]
+    threads: Option<i16>,
     /// The context of all slots together; 0 for the model's own [default: 4096, or as the tokens need]
     #[arg(short, long, visible_alias = "ctx-size", value_name = "N", value_parser = value_parser!(u64).range(..=MOST_TOKENS))]
     context: Option<u64>,
@@ -64,9 +64,9 @@ pub(crate) fn respelt(mut words: Vec<OsString>) -> Vec<OsString> {
     if words.get(1).is_some_and(|command| command == "predict" || command == "plan") {
         for word in words.iter_mut().take_while(|word| *word != "--") {
             let name = word.to_str().and_then(|word| word.strip_prefix('-')?.split('=').next());
-            if name.is_some_and(|name| {
-                ["ub", "np", "fa", "ctk", "ctv", "ngl", "ts", "ncmoe", "rpc", "nr"].contains(&name)
-            }) {
+            if name
+                .is_some_and(|name| name.len() > 1 && name.bytes().all(|letter| letter.is_ascii_lowercase()))
+            {
                 *word = format!("-{}", word.display()).into();
             }
         }
@@ -88,7 +88,7 @@ pub(super) fn profiles(paths: &[PathBuf]) -> Result<Vec<Profile>> {
 
 impl Running {
     pub(super) fn threads(&self) -> Option<usize> {
-        self.threads.map(usize::from)
+        self.threads.filter(|threads| *threads > 0).map(|threads| threads as usize)
     }
 
     pub(super) fn wishes(&self) -> Wishes {

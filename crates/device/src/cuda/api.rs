@@ -130,11 +130,11 @@ pub(super) struct Events {
 impl Events {
     pub(super) fn new(context: Context, stream: usize) -> Result<Self> {
         let mut made = Self { context, stream, events: [0; 2] };
-        // SAFETY: a `usize` has the room of a handle.
         context.within(|| {
-            made.events
-                .iter_mut()
-                .try_for_each(|event| unsafe { call!(cuEventCreate(std::ptr::from_mut(event).cast(), 0)) })
+            // SAFETY: the call fills in the handle.
+            let create =
+                |event: &mut usize| unsafe { call!(cuEventCreate(std::ptr::from_mut(event).cast(), 0)) };
+            made.events.iter_mut().try_for_each(create)
         })?;
         Ok(made)
     }

@@ -79,8 +79,8 @@ pub fn product(
         let address = |index: usize| buffers[index].get::<Allocation>().map(|allocation| allocation.address);
         let (a, b, c, room) = (address(0)?, address(1)?, address(2)?, address(3)?);
         events.record(false)?;
-        // SAFETY: each buffer is as large as its layout.
         let once = |_| {
+            // SAFETY: each buffer is as large as its layout.
             check(unsafe {
                 (lt.cublasLtMatmul)(
                     handle,

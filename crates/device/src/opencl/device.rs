@@ -123,8 +123,8 @@ impl OpenCl {
         // SAFETY: the program is built, and the kernel keeps it alive.
         let make = |code: &mut i32| unsafe { (cl.clCreateKernel)(program.raw, entry.as_ptr(), code) };
         let kernel = Handle::new(&format!("`{}`", source.code.entry), cl.clReleaseKernel, make)?;
-        // SAFETY: the room is as large as is said.
         let figure = |what| {
+            // SAFETY: the room is as large as is said.
             number_from(|len, room, used| unsafe {
                 (cl.clGetKernelWorkGroupInfo)(kernel.raw, device, what, len, room, used)
             })

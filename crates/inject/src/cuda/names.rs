@@ -83,10 +83,9 @@ impl Names {
         };
         let known = self.by_address.entry(symbol as usize).or_insert_with(&mut find);
         // Once a module is unloaded, its names' addresses may serve for others.
+        let is_new_buffer = std::mem::replace(&mut known.2, self.buffers) != self.buffers;
         // SAFETY: both are C strings.
-        if std::mem::replace(&mut known.2, self.buffers) != self.buffers
-            && unsafe { libc::strcmp(known.0.as_ptr(), symbol) } != 0
-        {
+        if is_new_buffer && unsafe { libc::strcmp(known.0.as_ptr(), symbol) } != 0 {
             *known = find();
         }
         &known.1

@@ -22,7 +22,7 @@ pub(super) struct Setting<'a> {
 }
 
 pub(super) struct Node {
-    name: &'static str,
+    name: String,
     site: Site,
     details: std::borrow::Cow<'static, [u8]>,
     pub(super) layer: Option<u32>,
@@ -103,15 +103,21 @@ impl Node {
             .iter()
             .map(|source| ggml.name(*source))
             .any(|name| name.starts_with("blk.") && name.contains("norm"));
-        Self { name, site: Site::nowhere(), details: details.as_bytes().to_vec().into(), layer, is_at_home }
+        Self {
+            name: name.into(),
+            site: Site::nowhere(),
+            details: details.as_bytes().to_vec().into(),
+            layer,
+            is_at_home,
+        }
     }
 
     /// The name and the details to record it with. A fallback's bytes are those that it copied, so it has none of these.
     pub(super) fn event(&self, kind: Kind) -> (Name<'_>, &[u8]) {
         match &self.details {
-            _ if kind == Kind::Fallback => (Name::Inline(self.name), &[]),
-            std::borrow::Cow::Borrowed(_) => (Name::Fixed(&self.site, self.name), &[]),
-            std::borrow::Cow::Owned(details) => (Name::Inline(self.name), details),
+            _ if kind == Kind::Fallback => (Name::Inline(&self.name), &[]),
+            std::borrow::Cow::Borrowed(_) => (Name::Fixed(&self.site, &self.name), &[]),
+            std::borrow::Cow::Owned(details) => (Name::Inline(&self.name), details),
         }
     }
 }

@@ -26,7 +26,8 @@ struct Graph {
     on_device: Vec<bool>,
     has_device: bool,
     has_position: bool,
-    has_threads: bool,
+    /// The most of any split so far. One with little to do gets fewer.
+    threads: Option<i32>,
 }
 
 /// A split that is running on the CPU.
@@ -159,8 +160,10 @@ impl Running {
             return;
         }
         self.close(Some(node));
-        if !std::mem::replace(&mut self.graph.has_threads, true) {
-            note_threads(call);
+        // SAFETY: the first argument is a struct that begins with this thread's number and the count of all.
+        let [own, all] = unsafe { (call.words[0] as *const [i32; 2]).read_unaligned() };
+        if own == 0 && (1..=4096).contains(&all) && Some(all) > self.graph.threads {
+            note_threads(call, *self.graph.threads.insert(all));
         }
         if !self.graph.has_position && ggml.op_name(node) == "ROPE" {
             self.graph.has_position = true;
@@ -182,7 +185,7 @@ impl Drop for Running {
     }
 }
 
-fn note_threads(call: &Call) {
+fn note_threads(call: &Call, threads: i32) {
     static LASTING: OnceLock<[Option<f64>; 2]> = OnceLock::new();
     let [cpus, vectors] = *LASTING.get_or_init(|| {
         let has = |name| {
@@ -197,11 +200,8 @@ fn note_threads(call: &Call) {
             has(if cfg!(target_arch = "x86_64") { "ggml_cpu_has_avx2\0" } else { "ggml_cpu_has_neon\0" });
         [std::thread::available_parallelism().ok().map(|count| count.get() as f64), vectors.map(f64::from)]
     });
-    // SAFETY: the first argument is a struct that begins with this thread's number and the count of all.
-    let [own, all] = unsafe { (call.words[0] as *const [i32; 2]).read_unaligned() };
-    let threads = (own == 0 && (1..=4096).contains(&all)).then_some(all.into());
     for (name, value) in
-        [(words::THREADS, threads), (words::USABLE_CPUS, cpus), (words::HAS_VECTORS, vectors)]
+        [(words::THREADS, Some(threads.into())), (words::USABLE_CPUS, cpus), (words::HAS_VECTORS, vectors)]
     {
         value.into_iter().for_each(|value| counter(name, value));
     }

@@ -149,19 +149,20 @@ impl Offsets {
 }
 
 impl Ggml {
-    pub(super) fn of(library: Library) -> Option<&'static Self> {
-        static KNOWN: Mutex<Vec<(Library, Option<&Ggml>)>> = Mutex::new(Vec::new());
+    pub(super) fn of(library: Library, era: u64) -> Option<&'static Self> {
+        type Learnt = ((Library, u64), Option<&'static Ggml>);
+        static KNOWN: Mutex<Vec<Learnt>> = Mutex::new(Vec::new());
         let mut known = crate::lock(&KNOWN);
-        if let Some((_, ggml)) = known.iter().find(|known| known.0 == library) {
+        if let Some((_, ggml)) = known.iter().find(|known| known.0 == (library, era)) {
             return *ggml;
         }
         let ggml = Self::learn(library).map(|ggml| &*Box::leak(Box::new(ggml)));
-        if ggml.is_none() {
+        if ggml.is_none() && known.iter().all(|known| known.1.is_some()) {
             devprof_record::warn(
                 "this build of ggml is unfamiliar, so only its whole graphs are recorded; upgrade devprof or llama.cpp",
             );
         }
-        known.push((library, ggml));
+        known.push(((library, era), ggml));
         ggml
     }
 
@@ -220,12 +221,12 @@ impl Ggml {
     }
 
     /// With the function of a unary or gated op in its place.
-    pub(super) fn op_name(&self, tensor: Tensor) -> &'static str {
-        // SAFETY: it is one of ggml's constants, and ggml is never unloaded.
+    pub(super) fn op_name(&self, tensor: Tensor) -> &str {
+        // SAFETY: it is one of ggml's constants, and the program is inside a call to ggml.
         unsafe { text((self.call.op_desc)(tensor.0)) }
     }
 
-    pub(super) fn type_name(&self, tensor: Tensor) -> &'static str {
+    pub(super) fn type_name(&self, tensor: Tensor) -> &str {
         // SAFETY: as for `op_name`.
         unsafe { text((self.call.type_name)(self.ty(tensor))) }
     }
@@ -253,9 +254,9 @@ impl Ggml {
 
     /// The first of some positions that are in the host's memory.
     pub(super) fn first_index(&self, tensor: Tensor) -> Option<i32> {
+        let is_readable = self.type_name(tensor) == "i32" && self.device(tensor).is_none();
         // SAFETY: it has at least one value, of that type.
-        (self.type_name(tensor) == "i32" && self.device(tensor).is_none())
-            .then(|| unsafe { (self.call.get_data)(tensor.0).as_ref().copied() })?
+        is_readable.then(|| unsafe { (self.call.get_data)(tensor.0).as_ref().copied() })?
     }
 
     /// # Safety

@@ -49,6 +49,7 @@ impl Message for Wide {
         let units = if self.is_null() {
             &[]
         } else {
+            // SAFETY: it ends in a zero.
             unsafe { std::slice::from_raw_parts(self.cast::<u32>(), libc::wcslen(self)) }
         };
         units.iter().map(|&unit| char::from_u32(unit).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()

@@ -85,6 +85,34 @@ fn at_threads(all: &[(usize, &BTreeMap<String, f64>)], threads: usize) -> BTreeM
 }
 
 impl Rates {
+    /// Whoever edits a profile's bandwidth or peak asks what a machine with those would do, so its tables move with them.
+    pub(crate) fn with_edits(mut self, Profile { cpu, memory, .. }: &Profile) -> Self {
+        let ram = memory.bandwidths.iter().map(|row| row.working_set_bytes).max().flatten();
+        let read = memory
+            .bandwidths
+            .iter()
+            .filter(|row| row.working_set_bytes == ram)
+            .filter_map(|row| row.figures.value("read_bytes_per_s"));
+        let peak = cpu.peaks.iter().filter_map(|row| row.figures.value("flops_per_s"));
+        let slower = |measured: Option<f64>, stated: Option<f64>| {
+            measured.zip(stated).map_or(1.0, |(measured, stated)| measured / stated)
+        };
+        let bytes = slower(read.reduce(f64::max), memory.figures.value("read_bytes_per_s"));
+        let flops = slower(peak.reduce(f64::max), cpu.figures.value("peak_flops_per_s"));
+        for (key, ns) in &mut self.ns {
+            let mut parts = key.split('.');
+            match (parts.next(), parts.next().and_then(Type::named)) {
+                (Some("vector"), Some(ty)) => {
+                    let memory = ns.min(ty.bytes_each() * self.byte_ns);
+                    *ns = memory * bytes + (*ns - memory) * flops;
+                }
+                (Some("matrix" | "experts"), Some(_)) | (Some("attend"), _) => *ns *= flops,
+                _ => {}
+            }
+        }
+        Self { byte_ns: self.byte_ns * bytes, ..self }
+    }
+
     /// What the engine did not measure is moved as far as the others of its family were.
     pub fn calibrated(mut self, all: &[Costs], threads: usize, signature: Option<&str>) -> Self {
         let of = |get: fn(&Costs) -> &BTreeMap<String, f64>| {

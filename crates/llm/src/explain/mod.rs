@@ -234,10 +234,11 @@ pub fn explain(run: &Run, model: &Model, machine: Option<&Machine>) -> Result<Ex
         ));
     }
     let cells = run.steps.iter().map(|step| step.cells).max().unwrap_or(0).min(1 << 30);
+    let flash = run.steps.iter().any(|step| step.flash);
     let cache = [0, 1].map(|at| Type::named(&run.cache.as_ref()?[at]));
     let settings = Wishes {
         context: Some(cells.max(CELL_STEP)),
-        flash_attention: Some(run.flash),
+        flash_attention: Some(flash),
         cache,
         ..Wishes::default()
     }
@@ -246,7 +247,15 @@ pub fn explain(run: &Run, model: &Model, machine: Option<&Machine>) -> Result<Ex
     let [decode, prefill] = [false, true].map(|is_prompt| {
         let steps: Vec<_> = run.steps.iter().filter(|step| step.is_prompt == is_prompt).collect();
         steps.first()?;
-        let predicted = rebuild(run, model, machine, threads(&steps)).map(|(cluster, placement)| {
+        let is_mixed =
+            steps.iter().any(|step| step.flash != flash || threads(&[step]) != threads(&steps[..1]));
+        let predicted = match is_mixed {
+            true => {
+                Err("the graphs differ in their threads or their attention; choose some with --step".into())
+            }
+            false => rebuild(run, model, machine, threads(&steps)),
+        };
+        let predicted = predicted.map(|(cluster, placement)| {
             let times = times(
                 &Work { model, cluster: &cluster, settings: &settings },
                 &placement,
@@ -264,7 +273,7 @@ pub fn explain(run: &Run, model: &Model, machine: Option<&Machine>) -> Result<Ex
         file: model.file.clone(),
         basis,
         threads: threads(&run.steps.iter().collect::<Vec<_>>()),
-        flash_attention: run.flash,
+        flash_attention: flash,
         gpu_layers: run.devices().iter().map(|device| device.1).sum(),
         causes: causes::causes(run, &decode.iter().chain(&prefill).cloned().collect::<Vec<_>>(), profile),
         decode,

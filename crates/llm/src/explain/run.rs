@@ -25,6 +25,7 @@ pub(super) struct Step {
     pub(super) fallback_ns: f64,
     /// The cells that attention read.
     pub(super) cells: u64,
+    pub(super) flash: bool,
     pub(super) counters: BTreeMap<&'static str, f64>,
 }
 
@@ -48,7 +49,6 @@ pub struct Run {
     pub(super) left_experts: BTreeSet<u64>,
     pub(super) fallbacks: BTreeMap<String, f64>,
     pub(super) cache: Option<[String; 2]>,
-    pub(super) flash: bool,
     pub(super) weights: BTreeSet<(String, u64)>,
 }
 
@@ -86,7 +86,7 @@ impl Run {
             _ => None,
         };
         if name == "FLASH_ATTN_EXT" && details.tensors.len() > 3 {
-            (self.flash, self.cache) = (true, Some([1, 2].map(|at| names[details.tensors[at].dtype].into())));
+            self.cache = Some([1, 2].map(|at| names[details.tensors[at].dtype].into()));
         }
         if has_weights {
             self.weights.insert((ty.to_uppercase(), size(0, 0)?));
@@ -174,7 +174,8 @@ impl Run {
                         .entry((spans.name[row], spans.details[row]))
                         .or_insert_with(|| run.describe(trace, name, details, is_prompt));
                     let (Some(op), step) = (op, &mut run.steps[index]) else { continue };
-                    step.cells = step.cells.max(op.cells);
+                    (step.cells, step.flash) =
+                        (step.cells.max(op.cells), step.flash || name == "FLASH_ATTN_EXT");
                     step.ops_ns[op.class as usize] +=
                         if is_host(op.backend) { ns + std::mem::take(&mut blas_ns) } else { 0.0 };
                     if op.is_timed {

@@ -63,8 +63,9 @@ pub struct Part {
 pub struct Model {
     /// The first shard, as llama.cpp wants it.
     pub file: String,
+    /// The flags with which llama.cpp fetches it, if it is on the web.
     #[serde(skip)]
-    pub is_remote: bool,
+    pub download: Vec<String>,
     pub shards: u64,
     pub name: Option<String>,
     pub architecture: String,

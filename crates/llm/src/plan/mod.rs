@@ -59,6 +59,8 @@ fn flags(cluster: &Cluster, settings: &Settings, placement: &Placement, is_bench
     flag("-c", settings.context.to_string(), !is_bench);
     flag("-np", settings.parallel.to_string(), !is_bench);
     flag("-d", settings.depth.to_string(), is_bench && settings.depth > 0);
+    flag("-p", settings.prompt.to_string(), is_bench && settings.prompt != 512);
+    flag("-n", settings.generated.to_string(), is_bench && settings.generated != 128);
     flag("-t", cluster.host.as_ref().and_then(|host| host.threads).unwrap_or(1).to_string(), true);
     flag("-b", settings.batch.to_string(), settings.batch != 2048.min(settings.context));
     flag("-ub", settings.micro_batch.to_string(), settings.micro_batch != 512.min(settings.batch));
@@ -119,8 +121,23 @@ fn narrow(model: &Model, cluster: &mut Cluster, settings: &Settings) -> Option<(
     }
 }
 
-/// The first machine runs llama.cpp, and has the model's file.
+/// The first machine runs llama.cpp, and has the model's file. Flash attention is on unless that is told, or is plainly slower.
 pub fn plan(
+    model: &Model,
+    machines: &[&Profile],
+    wishes: &Wishes,
+    threads: Option<usize>,
+) -> Result<Plan, String> {
+    let with = |flash| {
+        plan_for(model, machines, &Wishes { flash_attention: Some(flash), ..wishes.clone() }, threads)
+    };
+    let (first, time) =
+        (with(wishes.flash_attention.unwrap_or(true))?, |plan: &Plan| plan.prediction.decode.token_ns);
+    let other = wishes.flash_attention.is_none().then(|| with(false).ok()).flatten();
+    Ok(other.filter(|other| 1.1 * time(other) < time(&first)).unwrap_or(first))
+}
+
+fn plan_for(
     model: &Model,
     machines: &[&Profile],
     wishes: &Wishes,
@@ -149,7 +166,7 @@ pub fn plan(
     let mut cluster = with(threads, others)?;
     let (by_memory_tokens_per_s, all) = (by_memory(model, &cluster, &settings), cluster.devices.clone());
     let (placement, repack) = narrow(model, &mut cluster, &settings).ok_or_else(|| {
-        format!("no placement of these {} runs with a context of {}; lower -c, quantise the cache with -ctk q8_0, or add a machine", bytes(model.weights_bytes), settings.context)
+        format!("no placement of these {} runs with a context of {}; lower -c, quantise the cache with -ctk q8_0 -ctv q8_0, or add a machine", bytes(model.weights_bytes), settings.context)
     })?;
     let settings = Settings { repack, ..settings };
     let mut prediction = predict(model, &cluster, &settings, &placement);
@@ -165,9 +182,14 @@ pub fn plan(
     }
     let line = |program: &str, is_bench| {
         let words = flags(&cluster, &settings, &placement, is_bench);
-        words.iter().fold(format!("{program} -m {}", quoted(&model.file)), |line, word| {
-            format!("{line} {}", quoted(word))
-        })
+        let source = model
+            .download
+            .iter()
+            .filter(|_| !is_bench || model.download[0] == "-hf")
+            .cloned()
+            .collect::<Vec<_>>();
+        let source = if source.is_empty() { vec!["-m".into(), model.file.clone()] } else { source };
+        source.iter().chain(&words).fold(program.to_owned(), |line, word| format!("{line} {}", quoted(word)))
     };
     commands.push(Command { machine: prediction.machine.clone(), command: line("llama-server", false) });
     Ok(Plan {

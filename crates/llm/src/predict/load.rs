@@ -187,11 +187,21 @@ impl Work<'_> {
             + product_of([tokens, cells, if flash { 2 } else { 4 }])
     }
 
-    /// What a device needs whichever layers it holds. It reserves for the largest graph that could come.
+    /// What a device needs whichever layers it holds. It reserves for the largest graph that could come, though a CPU
+    /// touches only the logits that are asked for.
     pub(crate) fn reserved(&self, device: &Device, has_output: bool) -> Bytes {
         let Settings { micro_batch, context, parallel, .. } = *self.settings;
-        let compute_bytes =
-            self.graph_bytes(micro_batch, context / parallel, if has_output { micro_batch } else { 0 });
+        let compute_bytes = self.graph_bytes(
+            micro_batch,
+            context / parallel,
+            if !has_output {
+                0
+            } else if device.name == "CPU" {
+                parallel
+            } else {
+                micro_batch
+            },
+        );
         let engine_bytes = if device.name == "CPU" { self.cluster.base_bytes } else { GPU_POOL_BYTES };
         Bytes { compute_bytes, engine_bytes, ..Bytes::default() }
     }

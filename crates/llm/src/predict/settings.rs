@@ -98,6 +98,23 @@ impl Wishes {
         if cache[1].block > 1 && !flash_attention {
             return Err("llama.cpp quantises the cache's values only with flash attention; add -fa 1".into());
         }
+        for attention in model.layers.iter().filter_map(|layer| layer.attention) {
+            let odd = [attention.key_length, attention.value_length]
+                .into_iter()
+                .zip(cache)
+                .find(|(length, ty)| length % ty.block != 0);
+            if attention.latent && cache[0] != cache[1] {
+                return Err(
+                    "latent attention has one cache for keys and values; give -ctk and -ctv the same type"
+                        .into(),
+                );
+            } else if let Some((length, ty)) = odd {
+                return Err(format!(
+                    "a head of {length} is no whole number of {} blocks; leave the cache in f16",
+                    ty.name
+                ));
+            }
+        }
         let (batch, room) =
             (self.batch.unwrap_or(2048).clamp(1, each * parallel), (each - self.depth).max(1));
         Ok(Settings {

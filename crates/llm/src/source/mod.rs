@@ -135,10 +135,25 @@ impl Place {
         }
         let mut model = Model::new(&header)?;
         model.warnings.extend(warnings);
-        (model.file, model.is_remote, model.shards) = match first {
-            Self::File(path) => (path.to_string_lossy().into(), false, count.max(1)),
-            remote => (remote.name(), true, count.max(1)),
-        };
+        (model.shards, (model.file, model.download)) = (
+            count.max(1),
+            match &first {
+                Self::File(path) => (path.to_string_lossy().into(), Vec::new()),
+                Self::Web(url) => (
+                    first.name(),
+                    match url
+                        .path()
+                        .split_once("/resolve/main/")
+                        .filter(|_| web.as_ref().is_ok_and(|web| web.hub.origin() == url.origin()))
+                    {
+                        Some((repository, file)) => {
+                            ["-hf", repository.trim_matches('/'), "-hff", file].map(String::from).into()
+                        }
+                        None => vec!["-mu".into(), url.to_string()],
+                    },
+                ),
+            },
+        );
         Ok(model)
     }
 }
@@ -203,7 +218,12 @@ fn places(name: &Path, web: &Result<Web, String>) -> Result<Result<Place, Vec<Pl
         return Ok(Ok(place(path)));
     }
     let is_wanted = |own: &&String| {
-        is_model(own) && own.starts_with(path) && own.to_lowercase().contains(&tag.to_lowercase())
+        is_model(own)
+            && own.starts_with(path)
+            && (tag.is_empty()
+                || own
+                    .split(['-', '.', '/'])
+                    .any(|part| part.eq_ignore_ascii_case(tag.trim_start_matches("UD-"))))
     };
     Ok(Err(web
         .list(&format!("{owner}/{repository}"), revision)?

@@ -63,13 +63,7 @@ pub(super) fn fit(profile: &mut Profile, threads: usize, timings: &[Timing]) -> 
             key.split_once('.')
                 .and_then(|(family, rest)| Some(rates.of_type(family, Type::named(rest.split('.').next()?)?)))
         };
-        let unknown = if key == "graph" {
-            30e3
-        } else if key == "element" {
-            0.005
-        } else {
-            1.0
-        };
+        let unknown = if key == "graph" { 30e3 } else { 1.0 };
         rates.ns.get(key).copied().or_else(of_type).filter(|ns| *ns > 0.0).unwrap_or(unknown)
     };
     costs.ns = groups.keys().filter(|key| !key.0).map(|(_, key)| (key.to_string(), guess(key))).collect();

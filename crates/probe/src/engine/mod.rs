@@ -27,6 +27,7 @@ struct Run<'a> {
     engine: &'a mut Engine,
     /// llama.cpp's name for it; `None` for the CPU.
     gpu: Option<String>,
+    has_gpu: bool,
     threads: Vec<usize>,
     deadline: Instant,
     timings: Vec<Timing>,
@@ -95,10 +96,9 @@ impl Run<'_> {
     }
 
     fn run(&mut self, trial: &Trial) -> Result<(), String> {
-        if !trial.repack
-            && !(self.bench.has("--repack")
-                && self.engine.repacked.iter().any(|name| name == trial.shape.ty.name))
-        {
+        let differs =
+            self.bench.has("--repack") && self.engine.repacked.iter().any(|name| name == trial.shape.ty.name);
+        if !trial.repack && !differs {
             return Ok(());
         }
         let (model, (rows, output)) = (
@@ -108,7 +108,8 @@ impl Run<'_> {
         let first = rows.first().ok_or("it printed no result; name a newer llama-bench")?;
         let (engine, ty) = (&mut *self.engine, trial.shape.ty.name.to_owned());
         engine.build_number = first["build_number"].as_u64().filter(|number| *number > 0);
-        engine.build_commit = first["build_commit"].as_str().map(String::from);
+        engine.build_commit =
+            first["build_commit"].as_str().filter(|commit| *commit != "unknown").map(String::from);
         engine.backends = first["backends"]
             .as_str()
             .unwrap_or_default()
@@ -151,7 +152,7 @@ impl Run<'_> {
         trials::overheads().iter().try_for_each(|trial| self.run(trial))?;
         let scale = self.scale(bytes)?;
         let (mut all, own, mut failure, mut usual) =
-            (scale.all(), model.and_then(|model| scale.like(model)), None, Duration::ZERO);
+            (scale.all(self.has_gpu), model.and_then(|model| scale.like(model)), None, Duration::ZERO);
         own.into_iter().for_each(|own| [12, 4].into_iter().for_each(|place| all.insert(place, own.clone())));
         for trial in all.iter().cycle().take(2 * all.len()) {
             let began = Instant::now();
@@ -212,6 +213,7 @@ pub(crate) fn calibrate(
             bench,
             engine: &mut engine,
             gpu: (index > 0).then(|| device.name.clone()),
+            has_gpu: devices.len() > 1,
             threads: threads.clone(),
             deadline,
             timings: Vec::new(),

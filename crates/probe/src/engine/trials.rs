@@ -102,12 +102,6 @@ impl Scale {
         Trial { shape: self.shape(ty, self.width.min(2048), Some([16, 2])), keys, ..self.product(ty, true) }
     }
 
-    /// Short rows, where what is done for each value between products shows. On a CPU that is lost in the noise.
-    fn narrow(&self) -> Option<Trial> {
-        let shape = Shape { inner: 1536, head_length: 64, ..self.shape(Type::Q8_0, 512, None) };
-        self.is_gpu.then(|| trial(shape, [None, Some(("element".into(), self.prompt))]))
-    }
-
     pub(super) fn attention(&self, head_length: u64, cache: Type) -> Trial {
         let (layers, heads, depth) = if self.is_gpu { (16, 32, 8192) } else { (3, self.width / 256, 768) };
         let shape = Shape { heads, kv_heads: (heads / 4).max(1), head_length, ..tiny(layers) };
@@ -164,7 +158,8 @@ impl Scale {
     }
 
     /// What is most used comes first, and comes again, since time may run out and the machine's speed wanders.
-    pub(super) fn all(&self) -> Vec<Trial> {
+    /// Beside a GPU, the CPU repacks nothing.
+    pub(super) fn all(&self, has_gpu: bool) -> Vec<Trial> {
         let types: Vec<_> = synthetic::types().collect();
         let (dense, experts) =
             (|at: &usize| self.product(types[*at], true), |at: &usize| self.experts(types[*at]));
@@ -173,23 +168,18 @@ impl Scale {
             [&[4, 5, 6][..], &[7, 8, 11], &[4, 5, 9, 12], &[6, 10, 13]].into_iter().enumerate()
         {
             all.extend([0, 1, 2, 3].iter().map(dense).chain([layer.clone()]));
+            all.extend(
+                types[..4]
+                    .iter()
+                    .filter(|_| !self.is_gpu && (round % 2 == 0) == has_gpu)
+                    .map(|ty| self.product(*ty, false)),
+            );
             if round % 2 == 0 {
-                all.extend(
-                    [128, 64]
-                        .map(|length| self.attention(length, Type::F16))
-                        .into_iter()
-                        .chain(self.narrow()),
-                );
+                all.extend([128, 64].map(|length| self.attention(length, Type::F16)));
                 all.extend(
                     rare.iter().map(dense).chain([0, 1].iter().map(experts)).chain(self.cold_attention()),
                 );
             } else {
-                all.extend(
-                    [Type::Q4_0, Type::Q4_K]
-                        .into_iter()
-                        .filter(|_| !self.is_gpu)
-                        .map(|ty| self.product(ty, false)),
-                );
                 all.extend(
                     [2, 3, 11].iter().map(experts).chain(rare.iter().map(dense)).chain([router.clone()]),
                 );

@@ -32,6 +32,11 @@ pub(super) fn topology() -> Topology {
                 .extend(of(size).into_iter().flat_map(|bytes| (0..count).map(move |_| (rank, bytes))));
         }
     }
+    // Before macOS 12 there are no levels.
+    if levels == 0 {
+        let sizes = [(1, "hw.l1dcachesize"), (2, "hw.l2cachesize"), (3, "hw.l3cachesize")];
+        topology.caches.extend(sizes.into_iter().filter_map(|(rank, name)| Some((rank, number(name)?))));
+    }
     topology
 }
 

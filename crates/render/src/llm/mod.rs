@@ -21,7 +21,7 @@ fn basis(basis: Basis) -> &'static str {
     match basis {
         Basis::Engine => "The rates are those of your own llama.cpp.",
         Basis::Kernels => {
-            "The rates are those of devprof's own kernels, and builds of llama.cpp differ by up to 11 times; `devprof probe --engine LLAMA_BENCH` calibrates to yours."
+            "The rates are those of devprof's own kernels, and builds of llama.cpp differ by up to 11 times in speed and 200 MiB in memory; `devprof probe --engine LLAMA_BENCH` calibrates to yours."
         }
         Basis::DataSheet => {
             "The rates are from a data sheet, with constants that were fitted to published results."

@@ -67,7 +67,7 @@ fn cells(own: &Prediction) -> Cells {
         for (label, size) in rows.into_iter().chain([
             ("compute buffers", own.compute_bytes),
             ("llama.cpp itself", own.engine_bytes),
-            ("peak", device.total_bytes),
+            ("total", device.total_bytes),
         ]) {
             add(section, label, (size > 0).then(|| bytes(size)));
         }
@@ -151,7 +151,11 @@ pub fn plan(plan: &Plan, style: Style) -> String {
         page.title(&format!("On {}", command.machine));
         page.line(PLAIN, &format!("  {}", command.command));
     }
-    page.title("To check its speed");
+    page.title(if own.settings.parallel > 1 {
+        "To check its speed with one slot"
+    } else {
+        "To check its speed"
+    });
     page.line(PLAIN, &format!("  {}", plan.bench_command));
     page.gap();
     let by_memory = plan
@@ -160,7 +164,11 @@ pub fn plan(plan: &Plan, style: Style) -> String {
     page.paragraph(
         PLAIN,
         "",
-        &format!("This decodes {} tokens/s. A split by memory {by_memory}.", speed(own.decode.tokens_per_s)),
+        &format!(
+            "This decodes {} tokens/s{}. A split by memory {by_memory}.",
+            speed(own.decode.tokens_per_s),
+            if own.settings.parallel > 1 { " in all slots together" } else { "" }
+        ),
     );
     if !plan.left_out.is_empty() {
         page.paragraph(

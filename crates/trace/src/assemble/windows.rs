@@ -76,7 +76,7 @@ impl Windows {
         let trigger = session.and_then(|session| session.capture_ranges).map(|ranges| ranges.trigger);
         let kept = |(own, attached): (Vec<Range<i64>>, Vec<i64>)| {
             let Stretches(mut kept) = match trigger {
-                None => Stretches(Vec::from([i64::MIN..i64::MAX])),
+                None => Stretches(std::iter::once(i64::MIN..i64::MAX).collect()),
                 Some(_) if own.is_empty() => anyones.clone(),
                 Some(_) => Stretches::union(own),
             };

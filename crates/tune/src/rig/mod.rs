@@ -54,7 +54,7 @@ pub(crate) struct Rig<'a, M: Memory + ?Sized> {
     /// The inouts that launches are known to change, by their places in `buffers`.
     changed: BTreeSet<usize>,
     /// The latest used is last.
-    compiled: Vec<(usize, Result<Compiled<'a, M::Buffer>, Rejection>)>,
+    compiled: Vec<(usize, Kept<'a, M::Buffer>)>,
     pub(crate) watch: Box<dyn Fn(usize, Phase) + 'a>,
 }
 
@@ -188,3 +188,5 @@ impl<M: Memory + ?Sized> Bench for Rig<'_, M> {
         }
     }
 }
+
+type Kept<'a, B> = Result<Compiled<'a, B>, Rejection>;

@@ -101,8 +101,8 @@ impl Search {
             self.refit(seen, &scores);
         }
         let (posterior, trials, _) = self.posterior.as_mut()?;
-        for trial in trials.last().map_or(0, |last| last + 1)..seen.len() {
-            posterior.add(&self.model, &self.features.of(&[seen[trial].0]));
+        for (trial, own) in seen.iter().enumerate().skip(trials.last().map_or(0, |last| last + 1)) {
+            posterior.add(&self.model, &self.features.of(&[own.0]));
             trials.push(trial);
         }
         posterior.best(&self.model, &trials.iter().map(|&trial| scores[trial]).collect::<Vec<_>>(), is_seen)

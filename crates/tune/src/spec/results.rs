@@ -133,7 +133,7 @@ impl Results {
             let warning = "a result is above the machine's ceiling: its data may stay in a cache (try --cold), or `flops`, `bytes` or the ceiling is wrong";
             self.warnings.push(warning.into());
         } else if has_ceilings && self.best.as_ref().is_some_and(|best| best.share.is_none()) {
-            self.warnings.push("no share of a ceiling is given: that takes `flops` or `bytes` in the spec, and the same ceiling of the machine".into());
+            self.warnings.push("no share of a ceiling is given: that takes `flops` or `bytes` in the spec, and the same ceiling of the machine, from a whole `devprof probe` or --spec".into());
         }
         Self { device: Some(device.clone()), ..self }
     }

@@ -51,8 +51,10 @@ fn scripts(database: &Connection) -> Vec<String> {
     processes.into_values().map(joined).collect()
 }
 
+type Link<'a> = (u32, Option<i64>, i64, Option<(&'a str, i64, i64)>);
+
 /// Every kernel and copy: its device, stream and length, and its launch's name, length and lead.
-fn links(trace: &Trace) -> Vec<(u32, Option<i64>, i64, Option<(&str, i64, i64)>)> {
+fn links(trace: &Trace) -> Vec<Link<'_>> {
     let spans = &trace.spans;
     let describe = |row: usize| {
         let launch = spans
@@ -94,7 +96,8 @@ fn a_replayed_capture_equals_its_import() {
 
     for (version, late) in [("12.0", "0"), ("12.9", "1"), ("13.0", "0"), ("13.0", "1")] {
         let sandbox = needs!(Sandbox::new().with_cuda(version)).with("STAND_IN_LATE", late);
-        (sandbox.write("0", &scripts[0]), sandbox.write("1", &scripts[1]));
+        sandbox.write("0", &scripts[0]);
+        sandbox.write("1", &scripts[1]);
         let (_, recorded) = sandbox.record(&[], &["sh", "-ec", "replay <0 & replay <1; wait $!"]);
         sandbox.devprof(&["export", &path, "--format", "parquet", "-o", "imported"]).ok();
         let imported = sandbox.report(&["imported"]);

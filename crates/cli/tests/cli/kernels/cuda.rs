@@ -100,6 +100,7 @@ fn a_stream_is_timed() {
     let fill = |times| {
         (0..times).for_each(|_| {
             assert_eq!(
+                // SAFETY: the buffer is as large.
                 unsafe { call!(driver, cuMemsetD8Async(address, 0u8, 1usize << 28, stream) -> i32) },
                 0
             )

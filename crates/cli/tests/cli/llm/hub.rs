@@ -95,6 +95,11 @@ fn only_headers_are_fetched_and_the_token_stays_with_the_hub() {
         assert_eq!(sandbox.ask(&format!("model {url}")), local(&sandbox));
     }
 
+    sandbox.machine("own.json", 8 << 30, None);
+    assert_says(
+        &sandbox.ask("plan hf:o/r:Q8 --machine own.json")["commands"],
+        &["llama-server -hf o/r -hff Q8.gguf"],
+    );
     let compared = sandbox.ask("predict hf:o/r --spec api=metal,bandwidth=100GB/s,memory=8GiB");
     let models: Vec<_> = rows(&compared, "predictions").iter().map(|own| &own["model"]).collect();
     assert_eq!(models, ["Q4-00001-of-00002.gguf", "Q8.gguf"]);

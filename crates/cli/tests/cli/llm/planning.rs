@@ -14,7 +14,7 @@ fn a_printed_plan_runs_on_two_rpc_servers_on_loopback() {
             .and(tool("ip"))
             .and(sandbox.make_model("m.gguf", "layers=12 width=1024 heads=8 inner=2048"))
     );
-    for (name, free) in [("head.json", 64), ("a.json", 96), ("b.json", 96)] {
+    for (name, free) in [("head.json", 64), ("a.json", 134), ("b.json", 134)] {
         let mut profile = sandbox.machine(name, free * MIB, None);
         (profile["cpu"]["threads"], profile["disk"]["sequential_read_bytes_per_s"]) = (json!(1), json!(2e7));
         sandbox.write(name, profile.to_string());

@@ -165,12 +165,17 @@ fn each_setting_moves_its_own_term() {
     let [all, some] = ["gpu.json", "gpu.json --n-cpu-moe 3"]
         .map(|flags| number(&with(flags)["memory"]["devices"][1]["weights_bytes"]));
     assert_eq!(all - some, 3 * 3 * 8 * 1024 * 1024 / 256 * 144);
+    let mut slow = sandbox.machine("slow.json", 8 << 30, None);
+    slow["memory"]["read_bytes_per_s"] = json!(float(&slow["memory"]["read_bytes_per_s"]) / 10.0);
+    sandbox.write("slow.json", slow.to_string());
+    assert!((term(&with("slow.json"), "memory") / term(&plain, "memory") - 10.0).abs() < 1.0);
     let both = with("cpu.json --machine gpu.json");
     assert_eq!((rows(&both, "predictions").len(), &both["decode"]), (2, &plain["decode"]));
     for (flags, why) in [
         ("-c 512 -d 600", "raise -c"),
         ("-fa 0 -ctv q8_0", "add -fa 1"),
         ("-ctk q3_k", "choose among"),
+        ("-nkvo 1", "unexpected argument '--nkvo'"),
         ("--rpc a:1", "no machine is left"),
     ] {
         sandbox.line(DEVPROF, &format!("predict m.gguf --machine cpu.json {flags}")).refused(&[why]);

@@ -162,3 +162,14 @@ fn an_unfamiliar_build_degrades_to_whole_graphs() {
     assert_eq!((ran.stdout.as_str(), &row(&report, "ranges", "graph")["count"]), ("42 42\n", &json!(2)));
     assert_says(&report["capture"]["warnings"], &["unfamiliar", "whole graphs"]);
 }
+
+#[test]
+fn one_ggml_may_be_unloaded_and_another_loaded() {
+    let (sandbox, python) = (Sandbox::new(), needs!(python("gguf")));
+    let [new, old] = ["9222", "7880"].map(|build| llama(build, "../lib/libggml-cpu.so"));
+    let (_, report) = sandbox.record(
+        &[],
+        &[&python, &project("crates/cli/tests/programs/with_ggml.py"), &needs!(new), &needs!(old)],
+    );
+    assert_has(row(&report, "ops", "MUL_MAT"), json!({"count": 2, "flops": 2 * 2 * 8 * 8 * 8}));
+}

@@ -8,6 +8,9 @@ fn the_latest_is_used_until_the_machine_changes() {
     let (cpu, memory) = (probe(&sandbox, "--only cpu"), probe(&sandbox, "--only memory"));
     let slower = probe(&sandbox, "--only cpu --kernels portable");
     assert_eq!(slower["cpu"]["kernels"], "portable");
+    sandbox
+        .run(&[&needs!(tool("taskset")), "-c", "0", DEVPROF, "probe", "--only", "disk", "--disk", "/dev/shm"])
+        .ok();
     let latest = probe(&sandbox, "--show");
     assert_eq!((&latest["cpu"], &latest["memory"]), (&cpu["cpu"], &memory["memory"]));
 
@@ -17,7 +20,7 @@ fn the_latest_is_used_until_the_machine_changes() {
     let share = || sandbox.report(&["trace.json"])["rates"][0]["compute_share"].as_f64();
     assert!((share().unwrap() * cpu["cpu"]["peak_flops_per_s"].as_f64().unwrap() / 2e9 - 1.0).abs() < 0.01);
 
-    sandbox.shell(r#"sed -i 's/"fingerprint": "/&other/' cache/devprof/machine-*.json"#);
+    sandbox.shell("cd cache/devprof; for own in machine-*; do mv $own ${own%+*}+other.json; done");
     assert_eq!(share(), None);
     assert_says(&sandbox.devprof(&["report", "trace.json"]).ok().stderr, &["changed", "devprof probe"]);
 }
