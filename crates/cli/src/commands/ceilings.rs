@@ -6,7 +6,7 @@ use devprof_machine::{Machine, Profile, Spec};
 use crate::output;
 
 /// What the machine can do at most.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub(crate) struct Ceilings {
     /// A machine's profile, for the share of its ceilings that is reached [default: the latest `probe`]
     #[arg(long, value_name = "FILE", conflicts_with = "spec")]

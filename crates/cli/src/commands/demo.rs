@@ -7,6 +7,7 @@ use devprof::Recording;
 use devprof_analysis::Options;
 use devprof_record::folder::alternatives;
 
+use super::ceilings::Ceilings;
 use crate::output::{self, quoted};
 use crate::{demo, input};
 
@@ -33,7 +34,8 @@ impl Arguments {
         recording.stop();
 
         super::finish::finish(&trace)?;
-        let report = input::report(std::slice::from_ref(&trace), &Options::default())?;
+        let options = Options { machine: Ceilings::default().machine()?, ..Options::default() };
+        let report = input::report(std::slice::from_ref(&trace), &options)?;
         output::text(&devprof_render::report(&report, &[], output::style_for(&std::io::stdout(), 15)))?;
         let shown = quoted(crate::recording::shown(&trace));
         output::say(&format!("saved; try `devprof report {shown} --by-shape`"));

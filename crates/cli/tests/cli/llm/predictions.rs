@@ -49,7 +49,7 @@ fn cache_sizes_equal_llama_cpps_own() {
 
 #[test]
 fn a_calibrated_total_is_within_5_percent_of_the_measured_peak() {
-    let (sandbox, bench) = (apart(Sandbox::on_disk()), needs!(llama("debian", "llama-bench")));
+    let (sandbox, bench) = (Sandbox::on_disk(), needs!(llama("debian", "llama-bench")));
     let python = needs!(python("gguf"));
     let profile = sandbox.ask(&format!("probe --only cpu --engine {bench}"));
     let (engine, costs) = (&profile["engine"], &profile["engine"]["devices"][0]["costs"][0]["ns"]);
@@ -130,7 +130,7 @@ fn a_data_sheet_gives_the_published_speeds() {
 
 #[test]
 fn each_setting_moves_its_own_term() {
-    let sandbox = apart(Sandbox::new());
+    let sandbox = Sandbox::new();
     needs!(sandbox.make_model("m.gguf", "layers=8 width=1024 heads=8 inner=1024 experts=8 type=Q4_K"));
     sandbox.line(DEVPROF, "predict m.gguf").refused(&["not been probed", "devprof probe"]);
     sandbox.machine("cpu.json", 8 << 30, None);

@@ -34,13 +34,13 @@ fn op_counts_match_the_graph_and_the_text_is_unchanged_on_three_versions() {
         assert_eq!(["prefill", "decode"].map(|name| number(&row(&report, "ranges", name)["count"])), [1, 5]);
 
         // This program prints each node of its one graph, as in `name = (f32) OP(sources)`.
-        let printed = sandbox.line(&callback, "-m m.gguf -t 1 -p w7").ok();
+        // It may exit before its logging thread has come to the last.
+        let printed = wait_until(|| {
+            let ran = sandbox.line(&callback, "-m m.gguf -t 1 -p w7").ok();
+            Some(ran.stdout + &ran.stderr).filter(|all| all.contains("result_output = ("))
+        });
         let mut theirs = BTreeMap::new();
-        for line in [printed.stdout, printed.stderr]
-            .concat()
-            .lines()
-            .filter(|line| line.ends_with('}') && !line.ends_with(", 0, 1, 1}"))
-        {
+        for line in printed.lines().filter(|line| line.ends_with('}') && !line.ends_with(", 0, 1, 1}")) {
             let op = line
                 .split_once(" = (")
                 .and_then(|(_, rest)| rest.split_once(')')?.1.split('(').next())
@@ -102,7 +102,7 @@ fn experts_left_on_the_cpu_are_fallbacks_and_copies_between_back_ends_are_seen()
 
 #[test]
 fn the_gap_is_set_out_term_by_term_and_its_causes_are_named() {
-    let (sandbox, bench) = (apart(Sandbox::on_disk()), needs!(llama("9222", "llama-bench")));
+    let (sandbox, bench) = (Sandbox::on_disk(), needs!(llama("9222", "llama-bench")));
     needs!(sandbox.make_model("m.gguf", "").and(sandbox.make_model("other.gguf", "type=Q4_0")));
     let has_vectors = sandbox.ask("probe --only cpu,memory")["cpu"]["kernels"] != "portable";
     record(

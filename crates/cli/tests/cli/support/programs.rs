@@ -156,7 +156,7 @@ impl Driver {
     }
 }
 
-/// With a cache of results that is the test's own.
+/// With its cache inside its folder, where the test can look at it.
 pub(crate) fn apart(sandbox: Sandbox) -> Sandbox {
     let cache = sandbox.path("cache");
     sandbox.with("XDG_CACHE_HOME", cache)

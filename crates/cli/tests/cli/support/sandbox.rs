@@ -14,6 +14,8 @@ pub(crate) const DEVPROF: &str = env!("CARGO_BIN_EXE_devprof");
 
 pub(crate) struct Sandbox {
     folder: TempDir,
+    /// Outside the folder, whose files tests count. A shared one would give one test another's profile.
+    cache: TempDir,
     variables: Vec<(String, OsString)>,
 }
 
@@ -66,9 +68,9 @@ impl Sandbox {
     }
 
     fn within(folder: TempDir) -> Self {
-        let cache = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("cache");
-        let sandbox = Self { folder, variables: Vec::new() };
-        let home = sandbox.path("");
+        let cache = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let sandbox = Self { folder, cache, variables: Vec::new() };
+        let (home, cache) = (sandbox.path(""), sandbox.cache.path().to_owned());
         sandbox
             .with("PATH", std::env::var_os("PATH").unwrap())
             .with("HOME", home)
