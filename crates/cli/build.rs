@@ -43,7 +43,7 @@ fn main() -> std::io::Result<()> {
 }
 
 fn manifest() -> String {
-    let [inject, record, text] = ["INJECT", "RECORD", "TEXT"].map(|name| {
+    let [inject, metal, record, text] = ["INJECT", "METAL", "RECORD", "TEXT"].map(|name| {
         let source = variable(&format!("DEP_DEVPROF_{name}_SOURCE"));
         println!("cargo::rerun-if-changed={source}");
         format!("\"{}\"", source.replace('\\', "\\\\").replace('"', "\\\""))
@@ -62,6 +62,7 @@ fn manifest() -> String {
         devprof-inject.path = {inject}
 
         [patch.crates-io]
+        devprof-metal.path = {metal}
         devprof-record.path = {record}
         devprof-text.path = {text}
 
@@ -69,6 +70,10 @@ fn manifest() -> String {
         lto = true
         codegen-units = 1
         strip = "debuginfo"
+
+        # It is all declarations.
+        [profile.release.package.ash]
+        opt-level = 1
 
         [workspace]
         "#

@@ -1,6 +1,7 @@
 //! `cargo bench -p devprof-bench -- [NAME...]`. `docs/benchmarks.md` has the method and the results.
 
 mod cupti;
+mod dispatches;
 mod finish;
 mod import;
 mod launches;
@@ -20,6 +21,7 @@ type Benchmark = fn() -> Result<()>;
 const ALL: &[(&str, Benchmark)] = &[
     ("spans", spans::run),
     ("launches", launches::run),
+    ("dispatches", dispatches::run),
     ("cupti", cupti::run),
     ("finish", finish::run),
     ("import", import::run),

@@ -59,16 +59,27 @@ pub(crate) fn cost(command: &mut Command) -> Result<Cost> {
     let (began, mut stdout, errors) = (Instant::now(), String::new(), tempfile::NamedTempFile::new()?);
     let mut child = command.stdout(Stdio::piped()).stderr(errors.reopen()?).spawn()?;
     child.stdout.take().map(|mut pipe| pipe.read_to_string(&mut stdout)).transpose()?;
-    let mut status = -1;
+    let (status, peak_bytes) = wait(child);
+    ensure!(status == 0, "{command:?} failed: {}", fs::read_to_string(&errors)?);
+    Ok(Cost { seconds: began.elapsed().as_secs_f64(), peak_bytes, stdout })
+}
+
+/// Its status, and the most memory that it took.
+#[cfg(unix)]
+fn wait(child: std::process::Child) -> (i32, u64) {
+    let (mut status, unit) = (-1, if cfg!(target_vendor = "apple") { 1 } else { 1024 });
     // SAFETY: a zeroed `rusage` is valid, and nothing else waits for the child.
-    let usage = unsafe {
+    unsafe {
         let mut usage = std::mem::zeroed::<libc::rusage>();
         libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
-        usage
-    };
-    ensure!(status == 0, "{command:?} failed: {}", fs::read_to_string(&errors)?);
-    let unit = if cfg!(target_vendor = "apple") { 1 } else { 1024 };
-    Ok(Cost { seconds: began.elapsed().as_secs_f64(), peak_bytes: usage.ru_maxrss as u64 * unit, stdout })
+        (status, usage.ru_maxrss as u64 * unit)
+    }
+}
+
+/// Memory is not measured here.
+#[cfg(not(unix))]
+fn wait(mut child: std::process::Child) -> (i32, u64) {
+    (child.wait().ok().and_then(|status| status.code()).unwrap_or(-1), 0)
 }
 
 pub(crate) fn bytes_in(path: &Path) -> Result<u64> {

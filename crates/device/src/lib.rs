@@ -7,6 +7,7 @@ pub mod cpu;
 pub mod cuda;
 mod library;
 pub mod measure;
+pub mod metal;
 pub mod opencl;
 #[cfg(feature = "source")]
 mod source;

@@ -24,8 +24,11 @@
 
 mod capture;
 mod device;
+#[cfg(feature = "metal")]
+pub mod metal;
 mod op;
 mod recording;
+mod signposts;
 mod span;
 mod tensor;
 #[cfg(feature = "timer")]
@@ -38,6 +41,7 @@ pub use capture::{Capture, capture};
 pub use device::{Clock, Device, Queue};
 pub use op::{CopyBuilder, CopyPath, FallbackBuilder, OpBuilder, copy, fallback, op};
 pub use recording::{Error, Recording, RecordingBuilder, flush, start};
+pub use signposts::Signposts;
 pub use span::{Span, counter, instant, step};
 pub use tensor::Tensor;
 pub use work::{DeviceWork, Launch, Timing};

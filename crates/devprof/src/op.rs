@@ -49,6 +49,14 @@ impl<'a> Operation<'a> {
         Span(devprof_record::begin(kind, Name::Inline(self.name), self.details().as_bytes()))
     }
 
+    /// Begins it on the host, with the work that it encodes.
+    #[cfg(feature = "metal")]
+    fn encode(&self, host: Kind, kind: Kind) -> (Span, devprof_metal::Item) {
+        let (span, details) = (self.begin(host), self.details().as_bytes().into());
+        let item = devprof_metal::Item { by: span.0, is_marked: true, kind, name: self.name.into(), details };
+        (span, item)
+    }
+
     #[inline]
     fn launch(&self, host: Kind, device: Kind, queue: &Queue) -> (Launch, DeviceWork) {
         if !is_enabled() {
@@ -109,6 +117,11 @@ impl<'a> OpBuilder<'a> {
     pub fn launch(self, queue: &Queue) -> (Launch, DeviceWork) {
         self.0.launch(Kind::Op, Kind::Kernel, queue)
     }
+
+    #[cfg(feature = "metal")]
+    pub(crate) fn encode(self) -> (Span, devprof_metal::Item) {
+        self.0.encode(Kind::Op, Kind::Kernel)
+    }
 }
 
 /// What carries a copy.
@@ -161,6 +174,11 @@ impl CopyBuilder<'_> {
     #[inline]
     pub fn launch(self, queue: &Queue) -> (Launch, DeviceWork) {
         self.operation().launch(Kind::Copy, Kind::Copy, queue)
+    }
+
+    #[cfg(feature = "metal")]
+    pub(crate) fn encode(self) -> (Span, devprof_metal::Item) {
+        self.operation().encode(Kind::Call, Kind::Copy)
     }
 
     #[inline]

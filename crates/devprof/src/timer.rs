@@ -3,7 +3,7 @@
 //! ```
 //! use devprof::timer::{Cpu, Stopwatch};
 //!
-//! // Or an `OpenClQueue`, a `CudaStream`, a `wgpu_31::WgpuQueue`, or a `Stream` of your own.
+//! // Or an `OpenClQueue`, a `CudaStream`, a `MetalQueue`, a `wgpu_31::WgpuQueue`, or a `Stream` of your own.
 //! let stopwatch = Stopwatch::new(&Cpu);
 //! let running = stopwatch.start("attention")?;
 //! // Submit the work here.
@@ -16,6 +16,8 @@
 pub use devprof_device::Error;
 pub use devprof_device::cpu::Cpu;
 pub use devprof_device::cuda::CudaStream;
+#[cfg(target_os = "macos")]
+pub use devprof_device::metal::MetalQueue;
 pub use devprof_device::opencl::OpenClQueue;
 pub use devprof_device::timer::{Interval, Measured, Running, Stopped, Stopwatch, Stream, Timer, register};
 

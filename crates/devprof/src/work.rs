@@ -39,6 +39,14 @@ impl fmt::Debug for Launch {
 pub struct DeviceWork(EventId);
 
 impl DeviceWork {
+    /// Notes that the work is no longer being scheduled. Only [signposts](crate::Signposts) use it, as they cannot be backdated.
+    #[inline]
+    pub fn started(&self) {
+        if COMPILED_IN && self.0 != EventId::NONE {
+            devprof_record::started(self.0);
+        }
+    }
+
     /// Records when the work ran. Call it from any thread, at any later time.
     #[inline]
     pub fn finish(mut self, timing: Timing) {

@@ -7,13 +7,18 @@
 
 #[macro_use]
 pub mod abi;
+mod c_api;
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 pub mod cuda;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod ggml;
+#[cfg(target_os = "macos")]
+mod metal;
 #[cfg(target_pointer_width = "64")]
 pub mod nvtx;
 mod opencl;
+#[cfg(target_pointer_width = "64")]
+mod vulkan;
 
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};

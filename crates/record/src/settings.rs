@@ -17,6 +17,15 @@ pub const KEEP_LAST: &str = "DEVPROF_KEEP_LAST";
 /// `RANGE`, `RANGE@DOMAIN` or `RANGE@*`, for [`Trigger::Nvtx`].
 pub const NVTX_CAPTURE: &str = "DEVPROF_NVTX_CAPTURE";
 pub const FLUSH_PERIOD: &str = "DEVPROF_FLUSH_PERIOD";
+/// Vulkan and Metal are timed by whole submits.
+pub const SUBMITS_ONLY: &str = "DEVPROF_SUBMITS_ONLY";
+pub const SIGNPOSTS: &str = "DEVPROF_SIGNPOSTS";
+/// The name of a range to make a `.gputrace` of.
+pub const GPUTRACE: &str = "DEVPROF_GPUTRACE";
+/// Set by `devprof record`: the injected library, which the C header opens.
+pub const LIBRARY: &str = "DEVPROF_LIBRARY";
+/// Set by `devprof record`: the injected library is to hook Metal.
+pub const METAL: &str = "DEVPROF_METAL";
 /// NVIDIA's driver loads the library that this names.
 pub const CUDA_INJECTION: &str = "CUDA_INJECTION64_PATH";
 
@@ -139,7 +148,7 @@ pub(crate) fn variable<T>(name: &str, parse: impl FnOnce(&str) -> Result<T, Stri
     parse(&value.to_string_lossy()).inspect_err(|why| crate::say(&format!("{name} is ignored: {why}"))).ok()
 }
 
-pub(crate) fn switch(name: &str) -> bool {
+pub fn switch(name: &str) -> bool {
     let parse = |text: &str| match text.trim().to_ascii_lowercase().as_str() {
         "1" | "true" | "yes" | "on" => Ok(true),
         "0" | "false" | "no" | "off" => Ok(false),

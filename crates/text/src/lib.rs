@@ -4,4 +4,4 @@ mod parse;
 mod print;
 
 pub use parse::{decoded, parse_duration, parse_percent, parse_size};
-pub use print::{bytes, count, counted, duration, flop_rate, is_hazard, printable, quoted, rate};
+pub use print::{bytes, count, counted, duration, flop_rate, is_hazard, printable, quoted, rate, short_id};

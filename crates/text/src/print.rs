@@ -65,6 +65,14 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(escaped)
 }
 
+/// What stands for a name in logs, signposts and tables alike, in every run: its 32-bit FNV-1a hash.
+pub fn short_id(name: &str) -> String {
+    format!(
+        "{:08x}",
+        name.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    )
+}
+
 /// A word as it would be typed into a shell.
 pub fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
     let word = word.as_ref().to_string_lossy();

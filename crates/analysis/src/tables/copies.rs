@@ -13,6 +13,7 @@ pub(crate) const SCALAR_BYTES: u64 = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct CopyRow {
+    pub id: String,
     pub direction: &'static str,
     pub count: u64,
     /// Of those whose size is known.
@@ -100,6 +101,7 @@ impl Copies {
 
     pub(crate) fn into_rows(self) -> Vec<CopyRow> {
         let finish = |(direction, Total { row, moved_bytes, moving_ns }): (Direction, Total)| CopyRow {
+            id: devprof_text::short_id(direction.name()),
             direction: direction.name(),
             bytes_per_s: (moving_ns > 0).then(|| moved_bytes as f64 * 1e9 / moving_ns as f64),
             scalars_share: row.bytes.and(share(row.scalars_ns, row.total_ns)),

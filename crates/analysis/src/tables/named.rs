@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use devprof_text::short_id;
 use devprof_trace::{Kind, Measured};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -14,6 +15,8 @@ use crate::{Options, Sort};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct KernelRow {
+    /// As in logs and signposts.
+    pub id: String,
     pub name: String,
     pub shape: Option<String>,
     pub count: u64,
@@ -44,6 +47,8 @@ pub struct OverheadRow {
 /// An op or a range.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ScopeRow {
+    /// As in logs and signposts.
+    pub id: String,
     pub name: String,
     /// NVTX's, unless it is the default one.
     pub domain: Option<String>,
@@ -73,6 +78,8 @@ pub struct ScopeRow {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct FallbackRow {
+    /// As in logs and signposts.
+    pub id: String,
     pub name: String,
     pub shape: Option<String>,
     pub count: u64,
@@ -155,6 +162,7 @@ impl Groups {
             let mean_scheduling_ns = mean(group.scheduling_ns, group.scheduled);
             match kind {
                 Kind::Kernel => tables.kernels.push(KernelRow {
+                    id: short_id(&name),
                     name,
                     shape,
                     count,
@@ -173,6 +181,7 @@ impl Groups {
                     let table = if kind == Kind::Op { &mut tables.ops } else { &mut tables.ranges };
                     let (shape, domain) = if kind == Kind::Op { (shape, None) } else { (None, shape) };
                     table.push(ScopeRow {
+                        id: short_id(&name),
                         name,
                         domain,
                         shape,
@@ -195,6 +204,7 @@ impl Groups {
                 }
                 Kind::Fallback => {
                     tables.fallbacks.push(FallbackRow {
+                        id: short_id(&name),
                         name,
                         shape,
                         count,

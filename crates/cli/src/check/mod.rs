@@ -49,7 +49,9 @@ pub(crate) fn check(device: &Info) -> Checked {
         Api::C => Err("C kernels use no device API, so there is nothing to record"),
         Api::Opencl => Ok(recording::Api::Opencl),
         Api::Cuda => Ok(recording::Api::Cuda),
-        Api::Wgsl => Ok(recording::Api::Vulkan),
+        Api::Wgsl if device.driver.starts_with("Vulkan") => Ok(recording::Api::Vulkan),
+        Api::Wgsl => Err("wgpu's devices are checked only on Vulkan"),
+        Api::Metal => Ok(recording::Api::Metal),
     };
     let hooked = hooked
         .and_then(|api| api.is_available().then_some(api).ok_or("this devprof does not record its API"));

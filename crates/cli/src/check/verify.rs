@@ -1,9 +1,9 @@
 //! Holds a recording of the workload against what the workload knows.
 
 use devprof_analysis::{Options, Summary};
-use devprof_device::Info;
+use devprof_device::{Api, Info};
 use devprof_text::{bytes, count, duration};
-use devprof_trace::{Kind, Trace};
+use devprof_trace::{Direction, Kind, Trace};
 
 use super::Check;
 use super::workload::{BUFFER_BYTES, KERNEL, Known, RANGE, READS, WRITES};
@@ -36,26 +36,59 @@ pub(super) fn checks(trace: &Trace, known: &Known, device: &Info) -> Vec<Check> 
     let found = kernels.len() as u64;
     check("kernels", found == known.launches, format!("{} of {}", count(found), count(known.launches)));
 
-    for (name, direction, wanted) in
-        [("writes", "host_to_device", WRITES), ("reads", "device_to_host", READS)]
-    {
-        let row = report.copies.iter().find(|row| row.direction == direction);
-        let (found, size) = row.map_or((0, 0), |row| (row.count, row.bytes.unwrap_or(0)));
-        let wanted_size = wanted * BUFFER_BYTES as u64;
-        check(
-            name,
-            (found, size) == (wanted, wanted_size),
-            format!("{found} of {wanted}, with {size} of {wanted_size} bytes"),
-        );
+    match device.api {
+        // Its buffers are shared with the host, and its allocations are not recorded.
+        Api::Metal => {}
+        // wgpu makes small copies of its own, and allocates in bulk. Its staging memory may be the device's.
+        Api::Wgsl => {
+            let is_whole = |&row: &usize| {
+                spans.kind[row] == Kind::Copy && trace.details_of(row).bytes == Some(BUFFER_BYTES as u64)
+            };
+            let whole = (0..spans.len())
+                .filter(is_whole)
+                .filter(|&row| trace.details_of(row).direction != Some(Direction::Fill));
+            let found = whole.count() as u64;
+            check("copies", found == WRITES + READS, format!("{found} of {}", WRITES + READS));
+            let peak = trace.memory.iter().map(|event| event.live_bytes).max().unwrap_or(0);
+            check("memory", peak >= BUFFER_BYTES as u64, format!("{} at the peak", bytes(peak)));
+        }
+        _ => {
+            for (name, direction, wanted) in
+                [("writes", "host_to_device", WRITES), ("reads", "device_to_host", READS)]
+            {
+                let row = report.copies.iter().find(|row| row.direction == direction);
+                let (found, size) = row.map_or((0, 0), |row| (row.count, row.bytes.unwrap_or(0)));
+                let wanted_size = wanted * BUFFER_BYTES as u64;
+                check(
+                    name,
+                    (found, size) == (wanted, wanted_size),
+                    format!("{found} of {wanted}, with {size} of {wanted_size} bytes"),
+                );
+            }
+            let allocations = [1, -1]
+                .map(|sign| trace.memory.iter().any(|event| event.bytes == sign * BUFFER_BYTES as i64));
+            let seen = allocations.map(|seen| if seen { "seen" } else { "not seen" });
+            let detail = format!(
+                "the allocation of {} was {}, and its free {}",
+                bytes(BUFFER_BYTES as u64),
+                seen[0],
+                seen[1]
+            );
+            check("memory", allocations == [true; 2], detail);
+        }
     }
-    let allocations =
-        [1, -1].map(|sign| trace.memory.iter().any(|event| event.bytes == sign * BUFFER_BYTES as i64));
-    let seen = allocations.map(|seen| if seen { "seen" } else { "not seen" });
-    let detail =
-        format!("the allocation of {} was {}, and its free {}", bytes(BUFFER_BYTES as u64), seen[0], seen[1]);
-    check("memory", allocations == [true; 2], detail);
 
-    let total: i64 = kernels.iter().map(|&row| spans.duration[row]).sum();
+    let ranges: Vec<_> = (0..spans.len()).filter(|&row| trace.name_of(row) == RANGE).collect();
+    // wgpu copies its own timestamps inside them.
+    let is_inside = |launch: usize| {
+        ranges.iter().any(|&range| (spans.start[range]..spans.end(range)).contains(&spans.start[launch]))
+    };
+    let copies = (0..spans.len()).filter(|&row| {
+        device.api == Api::Wgsl
+            && spans.kind[row] == Kind::Copy
+            && spans.launch_of(row).is_some_and(is_inside)
+    });
+    let total: i64 = kernels.iter().copied().chain(copies).map(|row| spans.duration[row]).sum();
     let charged = report.ranges.iter().find(|row| row.name == RANGE).map_or(0, |row| row.device_ns);
     let detail = format!(
         "{} of {} is charged to the launching range",
@@ -64,7 +97,6 @@ pub(super) fn checks(trace: &Trace, known: &Known, device: &Info) -> Vec<Check> 
     );
     check("launches", total > 0 && charged == total, detail);
 
-    let ranges: Vec<_> = (0..spans.len()).filter(|&row| trace.name_of(row) == RANGE).collect();
     let outside = |&row: &usize| {
         let launched = spans.start[spans.launch_of(row)?];
         let range =

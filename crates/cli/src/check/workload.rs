@@ -28,16 +28,24 @@ pub(super) struct Known {
 }
 
 fn source(api: Api) -> String {
-    let (head, space, index) = match api {
-        Api::Cuda => ("extern \"C\" __global__", "", "threadIdx.x"),
-        _ => ("__kernel", "__global ", "get_global_id(0)"),
+    let (before, parameters, at) = match api {
+        Api::Cuda => ("extern \"C\" __global__ void", "unsigned *out, unsigned rounds", "threadIdx.x"),
+        Api::Metal => ("kernel void", "device uint *out [[buffer(0)]], constant uint &rounds [[buffer(1)]], uint at [[thread_position_in_grid]]", "at"),
+        Api::Wgsl => (
+            "@group(0) @binding(0) var<storage, read_write> out: array<u32>; @group(0) @binding(1) var<uniform> rounds: u32;
+            @compute @workgroup_size(32) fn",
+            "@builtin(local_invocation_index) at: u32",
+            "at",
+        ),
+        _ => ("__kernel void", "__global unsigned *out, unsigned rounds", "get_global_id(0)"),
     };
+    // Lavapipe cuts a loop short at 65,535 rounds, so each is made long.
+    let (word, round) = (
+        if api == Api::Wgsl { "var" } else { "unsigned" },
+        "x = (x ^ (x >> 7u)) * 1664525u + i; ".repeat(32),
+    );
     format!(
-        "{head} void {KERNEL}({space}unsigned *out, unsigned rounds) {{
-            unsigned x = out[{index}];
-            for (unsigned i = 0; i < rounds; i++) x = (x ^ x >> 7) * 1664525u + i;
-            out[{index}] = x;
-        }}"
+        "{before} {KERNEL}({parameters}) {{ {word} x = out[{at}]; for ({word} i = 0u; i < rounds; i++) {{ {round} }} out[{at}] = x; }}"
     )
 }
 
@@ -64,7 +72,11 @@ pub(super) fn run(api: Api, index: usize) -> Result<Known> {
         launches += u64::from(times);
         kernel.run(&Launch { threads: &[32], block: &[32], shared_bytes: 0, arguments }, times)
     };
-    launch(1, BURST)?;
+    match api {
+        // Metal times encoders and not dispatches, so each gets its own.
+        Api::Metal => (0..BURST).try_for_each(|_| launch(1, 1).map(drop))?,
+        _ => launch(1, BURST).map(drop)?,
+    }
     let mut rounds = 64;
     while rounds < 1 << 26 && launch(rounds, 1)?.min(launch(rounds, 1)?) < LONG {
         rounds *= 2;

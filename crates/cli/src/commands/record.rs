@@ -10,7 +10,7 @@ use devprof_record::settings::{self, KeepLast, Limits, parse_cap, parse_period};
 use devprof_text::parse_duration;
 
 use crate::output::{self, quoted};
-use crate::recording::{self, Api, Capture, Watcher};
+use crate::recording::{self, Api, Capture, Instruments, Watcher};
 
 const LOGGED: [&str; 4] = ["ops", "copies", "fallbacks", "all"];
 
@@ -54,6 +54,11 @@ pub(crate) struct Arguments {
     /// Wait for the device after each launch
     #[arg(long)]
     sync: bool,
+    /// Time Vulkan's submits and Metal's command buffers as wholes, which costs less
+    #[arg(long)]
+    submits_only: bool,
+    #[command(flatten)]
+    instruments: Instruments,
     /// Wait for every process that the program leaves behind, even one that is not recording yet
     #[arg(long)]
     wait_all: bool,
@@ -72,8 +77,10 @@ impl Arguments {
         let executable = recording::find(&self.program[0])?;
         let mut command = Command::new(&self.program[0]);
         command.args(&self.program[1..]);
-        let hooked = recording::inject(&mut command, &self.api)?;
+        let mut hooked = recording::inject(&mut command, &self.api)?;
         let ranges = self.capture.prepare(&mut command, &hooked)?;
+        self.instruments.prepare(&mut command, &mut hooked, &executable)?;
+        command.envs(self.submits_only.then_some((settings::SUBMITS_ONLY, "1")));
         for (name, kinds) in [(settings::LOG, &self.log), (settings::LOG_START, &self.log_start)] {
             command.envs((!kinds.is_empty()).then(|| (name, kinds.join(","))));
         }

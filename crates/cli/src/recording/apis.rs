@@ -18,12 +18,10 @@ pub(crate) enum Api {
     Nvtx,
     /// llama.cpp, and other programs of ggml
     Ggml,
+    Vulkan,
+    Metal,
     /// Only what the program marks itself
     None,
-    #[value(hide = true)]
-    Vulkan,
-    #[value(hide = true)]
-    Metal,
     #[value(hide = true)]
     Torch,
 }
@@ -45,7 +43,8 @@ impl Api {
             Self::None => true,
             _ if library::BYTES.is_empty() => false,
             Self::Opencl => true,
-            Self::Nvtx => cfg!(target_pointer_width = "64"),
+            Self::Nvtx | Self::Vulkan => cfg!(target_pointer_width = "64"),
+            Self::Metal => cfg!(target_os = "macos"),
             Self::Cuda => cfg!(all(target_os = "linux", target_pointer_width = "64")),
             Self::Ggml => {
                 cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))
@@ -55,17 +54,42 @@ impl Api {
     }
 }
 
+pub(super) const INSERTED: &str = "DYLD_INSERT_LIBRARIES";
+
 /// Prepares `command` for the APIs asked for, or for all if none was.
 pub(crate) fn inject(command: &mut Command, wanted: &[Api]) -> Result<Hooked> {
     if let Some(api) = wanted.iter().find(|api| !api.is_available()) {
-        bail!("this devprof cannot record {}; leave it out of --api", api.name());
+        let why = match api {
+            Api::Torch => "",
+            _ if cfg!(windows) => ", as on Windows only what the program marks itself is recorded",
+            Api::Metal if !cfg!(target_os = "macos") => ", which is only on macOS",
+            Api::Cuda | Api::Ggml if !cfg!(target_os = "linux") => " on any system but Linux",
+            _ => ", as it was built without its hooks",
+        };
+        bail!("this devprof cannot record {}{why}; leave it out of --api", api.name());
     }
     let is_on = |api: Api| api.is_available() && (wanted.is_empty() || wanted.contains(&api));
     let mut hooked = Hooked { apis: Vec::new(), taken: Vec::new() };
-    if ![Api::Opencl, Api::Cuda, Api::Nvtx, Api::Ggml].into_iter().any(is_on) {
+    if library::BYTES.is_empty() {
         return Ok(hooked);
     }
-    let ours = library::unpack()?;
+    let ours = match library::unpack() {
+        // Only the C header would want it.
+        Err(_) if wanted == [Api::None] => return Ok(hooked),
+        outcome => outcome?,
+    };
+    command.env(settings::LIBRARY, &ours);
+    if is_on(Api::Vulkan) {
+        super::vulkan::inject(command, &ours)?;
+        hooked.apis.push(Api::Vulkan);
+    }
+    if is_on(Api::Metal) {
+        let others = env::var_os(INSERTED).unwrap_or_default();
+        let others =
+            env::split_paths(&others).filter(|path| !path.as_os_str().is_empty() && !library::is_ours(path));
+        command.env(INSERTED, env::join_paths(others.chain([ours.clone()]))?).env(settings::METAL, "1");
+        hooked.apis.push(Api::Metal);
+    }
     if is_on(Api::Opencl) {
         const LAYERS: &str = "OPENCL_LAYERS";
         let others = env::var_os(LAYERS).unwrap_or_default();

@@ -4,8 +4,10 @@ mod apis;
 mod capture;
 mod conclude;
 mod library;
+mod metal;
 mod program;
 mod unseen;
+mod vulkan;
 mod watcher;
 
 #[cfg(unix)]
@@ -22,6 +24,7 @@ mod witness;
 pub(crate) use apis::{Api, Hooked, inject};
 pub(crate) use capture::Capture;
 pub(crate) use conclude::{abandon, conclude, shown};
+pub(crate) use metal::Instruments;
 pub(crate) use program::{default_output, find};
 pub(crate) use system::{exit_as, supervise};
 pub(crate) use watcher::Watcher;

@@ -76,13 +76,15 @@ impl Unseen {
             let sources = [
                 (Api::Opencl, "OpenCL calls (through the ICD loader's OPENCL_LAYERS), "),
                 (Api::Cuda, "CUDA calls, "),
+                (Api::Vulkan, "Vulkan calls, "),
+                (Api::Metal, "Metal's command buffers, "),
                 (Api::Nvtx, "NVTX ranges, "),
                 (Api::Ggml, "graphs of a ggml that is a shared library, "),
             ];
             let hooked: String = sources.iter().filter(|row| hooks(row.0)).map(|row| row.1).collect();
             let and = if hooked.is_empty() { "" } else { "and " };
             warnings.push(format!(
-                "nothing was captured: devprof looked for {hooked}{and}events from the devprof crate, in the program and \
+                "nothing was captured: devprof looked for {hooked}{and}events from the devprof crate or header, in the program and \
                  its children"
             ));
             if self.has_window {
@@ -115,8 +117,14 @@ impl Unseen {
                     `devprof devices --check` tests recording".into(),
             });
         }
-        if uses(Runtime::Vulkan) {
-            warnings.push("the program loads Vulkan, which this devprof does not record".into());
+        if uses(Runtime::Vulkan) && !hooks(Api::Vulkan) {
+            warnings.push("the program loads Vulkan, which was not hooked".into());
+        } else if uses(Runtime::Vulkan) && !self.had_streams {
+            warnings.push(
+                "the program loads Vulkan: either it made no instance, or the layer was turned off, as by VK_LOADER_LAYERS_DISABLE or a \
+                 script that replaces VK_INSTANCE_LAYERS or VK_LAYER_PATH; set those two before `devprof record` instead"
+                    .into(),
+            );
         }
         warnings
     }

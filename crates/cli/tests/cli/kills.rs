@@ -101,6 +101,6 @@ fn a_hang_names_its_op_in_the_log() {
     let sandbox = Sandbox::new();
     let mut running = sandbox.start_recording(&["--log-start", "ops"], &[workload(), "hang"]);
     running.program();
-    assert_eq!(running.stderr(), "devprof: start op stuck\n");
+    assert_eq!(running.stderr(), format!("devprof: start op stuck [{}]\n", devprof_text::short_id("stuck")));
     sandbox.devprof(&["finish", "trace"]).refused(&["still being recorded"]);
 }

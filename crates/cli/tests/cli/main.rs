@@ -6,7 +6,9 @@
 mod support;
 
 mod api;
+mod arm;
 mod breakdown;
+mod c_api;
 mod ceilings;
 mod check;
 mod clients;
@@ -28,3 +30,4 @@ mod processes;
 mod ranks;
 mod report;
 mod salvage;
+mod vulkan;

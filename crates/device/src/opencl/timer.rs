@@ -65,10 +65,6 @@ struct Between {
     end: Option<Handle>,
 }
 
-pub(crate) fn is_hooked() -> bool {
-    std::env::var("OPENCL_LAYERS").is_ok_and(|layers| layers.contains("libdevprof-"))
-}
-
 pub(crate) fn attach(queue: &OpenClQueue) -> Result<Box<dyn Timer>> {
     if number(cl()?.clGetCommandQueueInfo, queue.0.raw, CL_QUEUE_PROPERTIES)? & CL_QUEUE_PROFILING_ENABLE == 0
     {
@@ -90,10 +86,6 @@ impl Timer for Markers {
 
     fn resolution(&self) -> Duration {
         self.resolution
-    }
-
-    fn is_hooked(&self) -> bool {
-        is_hooked()
     }
 }
 

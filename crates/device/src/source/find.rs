@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Device;
 use crate::timer::Measured;
-use crate::{Result, cpu, cuda, opencl, wgpu};
+use crate::{Result, cpu, cuda, metal, opencl, wgpu};
 
 /// By the language of its source, as a spec names it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,6 +14,7 @@ pub enum Api {
     Opencl,
     Wgsl,
     Cuda,
+    Metal,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,10 +52,10 @@ impl Info {
 }
 
 impl Api {
-    pub const ALL: [Self; 4] = [Self::C, Self::Opencl, Self::Wgsl, Self::Cuda];
+    pub const ALL: [Self; 5] = [Self::C, Self::Opencl, Self::Wgsl, Self::Cuda, Self::Metal];
 
     pub fn name(self) -> &'static str {
-        ["c", "opencl", "wgsl", "cuda"][self as usize]
+        ["c", "opencl", "wgsl", "cuda", "metal"][self as usize]
     }
 
     /// There is at least one, or else the error says why not and what to do.
@@ -64,6 +65,7 @@ impl Api {
             Self::Opencl => opencl::device::list(),
             Self::Wgsl => wgpu::device::list(),
             Self::Cuda => cuda::device::list(),
+            Self::Metal => metal::device::list(),
         }
     }
 
@@ -74,6 +76,7 @@ impl Api {
             Self::Opencl => opencl::facts::of(index),
             Self::Wgsl => wgpu::facts::of(index),
             Self::Cuda => cuda::facts::of(index),
+            Self::Metal => metal::device::facts(index),
         }
     }
 }
@@ -112,5 +115,6 @@ pub fn open(api: Api, index: usize) -> Result<Box<dyn Device>> {
         Api::Opencl => Box::new(opencl::device::OpenCl::open(index)?),
         Api::Wgsl => Box::new(wgpu::device::Wgpu::open(index)?),
         Api::Cuda => Box::new(cuda::device::Cuda::open(index)?),
+        Api::Metal => metal::device::open(index)?,
     })
 }

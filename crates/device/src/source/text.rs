@@ -89,4 +89,76 @@ impl Source<'_> {
             self.definitions.iter().map(|(name, value)| format!("#define {name} {value}\n")).collect();
         format!("{macros}#line 1 \"{}\"\n{}\n", self.code.file_name(), self.code.text)
     }
+
+    /// The same for a compiler that opens no files: each `#include "NAME"` that is found gives way to its text, the first time.
+    #[cfg(any(target_os = "macos", test))]
+    pub(crate) fn with_includes_inlined(&self) -> String {
+        fn inline(code: &Code, path: &Path, text: &str, seen: &mut BTreeSet<PathBuf>) -> String {
+            let shown = |path: &Path| {
+                path.file_name().unwrap_or_default().to_string_lossy().replace(['"', '\\'], "_")
+            };
+            let each = |(index, line): (usize, &str)| {
+                let named = || {
+                    line.trim_start()
+                        .strip_prefix('#')?
+                        .trim_start()
+                        .strip_prefix("include")?
+                        .trim_start()
+                        .strip_prefix('"')?
+                        .split('"')
+                        .next()
+                };
+                let find = |name| {
+                    path.parent()
+                        .into_iter()
+                        .chain(code.folders())
+                        .find_map(|folder| folder.join(name).canonicalize().ok())
+                };
+                match named()
+                    .and_then(find)
+                    .and_then(|file| Some((std::fs::read_to_string(&file).ok()?, file)))
+                {
+                    Some((text, file)) if seen.insert(file.clone()) => {
+                        format!(
+                            "#line 1 \"{}\"\n{}#line {} \"{}\"\n",
+                            shown(&file),
+                            inline(code, &file, &text, seen),
+                            index + 2,
+                            shown(path)
+                        )
+                    }
+                    Some(_) => "\n".into(),
+                    None => format!("{line}\n"),
+                }
+            };
+            text.trim_start_matches('\u{feff}').lines().enumerate().map(each).collect()
+        }
+        let code = Code {
+            text: inline(self.code, &self.code.path, &self.code.text, &mut BTreeSet::new()),
+            ..self.code.clone()
+        };
+        Source { code: &code, definitions: self.definitions.clone(), parameters: Vec::new() }.with_macros()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn includes_are_inlined_once_and_keep_their_lines() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("own.h"), "#include \"own.h\"\nhelper").unwrap();
+        let code = Code {
+            path: folder.path().join("k.metal"),
+            text: "#include <metal_stdlib>\n# include \"own.h\"\nbody".into(),
+            ..Code::default()
+        };
+        let text = Source { code: &code, definitions: vec![("N", "4".into())], parameters: Vec::new() }
+            .with_includes_inlined();
+        assert_eq!(
+            text,
+            "#define N 4\n#line 1 \"k.metal\"\n#include <metal_stdlib>\n#line 1 \"own.h\"\n\nhelper\n#line 3 \"k.metal\"\nbody\n\n"
+        );
+    }
 }

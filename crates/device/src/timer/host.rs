@@ -7,7 +7,6 @@ use crate::Result;
 
 pub(super) struct HostTimer<S> {
     pub(super) stream: S,
-    pub(super) is_hooked: bool,
 }
 
 struct HostInterval<S> {
@@ -30,10 +29,6 @@ impl<S: Stream> Timer for HostTimer<S> {
 
     fn resolution(&self) -> Duration {
         crate::cpu::CLOCK_RESOLUTION
-    }
-
-    fn is_hooked(&self) -> bool {
-        self.is_hooked
     }
 }
 

@@ -1,5 +1,6 @@
 //! Timers that attach to a queue: start, stop without blocking, read later.
 
+mod hooked;
 mod host;
 mod registry;
 mod stopwatch;

@@ -15,6 +15,8 @@ static MAKERS: LazyLock<Mutex<Makers>> = LazyLock::new(|| {
     let mut makers = Makers::new();
     insert(&mut makers, crate::opencl::timer::attach);
     insert(&mut makers, crate::cuda::timer::attach);
+    #[cfg(target_os = "macos")]
+    insert(&mut makers, crate::metal::timer::attach);
     #[cfg(feature = "wgpu-timer")]
     insert(&mut makers, crate::wgpu::timer::attach);
     Mutex::new(makers)

@@ -1,6 +1,5 @@
 //! A timer on one stream, which also feeds a running recording.
 
-use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -19,6 +18,7 @@ pub struct Stopwatch(Arc<Shared>);
 struct Shared {
     timer: Box<dyn Timer>,
     fallback: Option<String>,
+    is_hooked: bool,
     queue: Queue,
     /// The recorded intervals that are running, outermost first.
     open: Mutex<Vec<Weak<Mutex<Timed>>>>,
@@ -51,14 +51,16 @@ impl Stopwatch {
     pub fn new<S: Stream>(stream: &S) -> Self {
         let (timer, fallback): (Box<dyn Timer>, _) = match registry::timer_for(stream) {
             Ok(timer) => (timer, None),
-            Err(why) => {
-                let is_hooked = (stream as &dyn Any).is::<crate::opencl::OpenClQueue>()
-                    && crate::opencl::timer::is_hooked();
-                (Box::new(HostTimer { stream: stream.clone(), is_hooked }), Some(why.to_string()))
-            }
+            Err(why) => (Box::new(HostTimer { stream: stream.clone() }), Some(why.to_string())),
         };
         let queue = Queue::new(Arc::new(Device::new(0, stream.device_name())), "timer".into());
-        Self(Arc::new(Shared { timer, fallback, queue, open: Mutex::default() }))
+        Self(Arc::new(Shared {
+            is_hooked: timer.is_hooked() || super::hooked::is_hooked(stream),
+            timer,
+            fallback,
+            queue,
+            open: Mutex::default(),
+        }))
     }
 
     /// Whose clock its times are by.
@@ -86,7 +88,7 @@ impl Stopwatch {
         });
         let mut timed =
             Timed { interval: self.0.timer.start()?, outcome: None, work: EventId::NONE, inside: Vec::new() };
-        let is_recorded = span.0 != EventId::NONE && !self.0.timer.is_hooked();
+        let is_recorded = span.0 != EventId::NONE && !self.0.is_hooked;
         if is_recorded {
             let mut details = Details::<16>::default();
             details.push(Detail::Graph {});

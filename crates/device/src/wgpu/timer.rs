@@ -22,6 +22,10 @@ impl WgpuQueue {
         Self { device: device.clone(), queue: queue.clone() }
     }
 
+    pub(crate) fn backend(&self) -> wgpu::Backend {
+        self.device.adapter_info().backend
+    }
+
     fn stamp(&self, stamps: &Stamps, is_end: bool) {
         let mut encoder = self.device.create_command_encoder(&Default::default());
         if self.device.features().contains(Features::TIMESTAMP_QUERY_INSIDE_ENCODERS) {

@@ -45,7 +45,9 @@ pub(super) fn record(
         let has = |api: &str, variable: &str| {
             devices.iter().flatten().any(|name| name.starts_with(api)) && std::env::var_os(variable).is_some()
         };
-        let is_known = has("CUDA", settings::CUDA_INJECTION) || has("OpenCL", "OPENCL_LAYERS");
+        let is_known = has("CUDA", settings::CUDA_INJECTION)
+            || has("OpenCL", "OPENCL_LAYERS")
+            || has("Vulkan", "VK_INSTANCE_LAYERS");
         if !is_known {
             details.push(Detail::Copy { direction, blocking, route: None });
             details.push(Detail::Bytes {

@@ -4,6 +4,7 @@
 //! the next, which it does only once all threads are done.
 
 use std::cell::{Cell, RefCell};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Once, OnceLock};
 
 use devprof_record::format::{Detail, Details, EventId, Kind, ggml as words};
@@ -28,6 +29,8 @@ struct Graph {
     has_position: bool,
     /// The most of any split so far. One with little to do gets fewer.
     threads: Option<i32>,
+    /// While Vulkan's back end has a split: its name, and the nodes that no label has come to yet.
+    awaited: Option<(&'static Ggml, String, &'static [Tensor])>,
 }
 
 /// A split that is running on the CPU.
@@ -116,9 +119,17 @@ pub(super) fn wait(call: &Call) -> usize {
 impl Graph {
     /// Records a node that has no time of its own.
     fn count(&mut self, ggml: &Ggml, node: Tensor, backend: &str) {
-        let node = self.nodes.get(ggml, node, Setting { backend, layer: self.layer, is_timed: false });
+        self.note(ggml, node, backend, false);
+    }
+
+    /// The same, or for one that launches kernels, opens its op.
+    fn note(&mut self, ggml: &Ggml, node: Tensor, backend: &str, is_timed: bool) -> EventId {
+        let node = self.nodes.get(ggml, node, Setting { backend, layer: self.layer, is_timed });
         let (name, details) = node.event(Kind::Op);
-        point(Kind::Op, name, details);
+        let id = if is_timed { begin(Kind::Op, name, details) } else { EventId::NONE };
+        if !is_timed {
+            point(Kind::Op, name, details);
+        }
         self.layer = node.layer;
         if let Some(layer) =
             node.layer.filter(|layer| node.is_at_home && !["CPU", "BLAS"].contains(&backend) && *layer < 4096)
@@ -126,6 +137,19 @@ impl Graph {
             self.on_device.resize(self.on_device.len().max(layer as usize + 1), false);
             self.on_device[layer as usize] = true;
         }
+        id
+    }
+
+    /// Counts the awaited nodes up to `place`, and opens the op of the one there.
+    fn reach(&mut self, place: usize) -> Option<EventId> {
+        let (ggml, backend, left) = self.awaited.take()?;
+        left.iter()
+            .take(place)
+            .filter(|node| ggml.computes(**node))
+            .for_each(|&node| self.count(ggml, node, &backend));
+        let id = self.note(ggml, *left.get(place)?, &backend, true);
+        self.awaited = Some((ggml, backend, &left[place + 1..]));
+        Some(id)
     }
 
     /// Returns its op, and its fallback if it is one.
@@ -233,11 +257,50 @@ fn as_a_whole(graph: &mut Graph, ggml: &Ggml, nodes: &[Tensor], backend: &str) -
     open.map(Open)
 }
 
+static USES_VULKAN: AtomicBool = AtomicBool::new(false);
+
+/// For Vulkan's layer, as it submits work under a label. `None` outside a split of ggml's. Inside one, a node's label gets
+/// that node's op, and others nothing. It is like `RMS_NORM+MUL norm-3`: the ops that are fused, and the first one's name.
+pub(crate) fn labelled(label: &str) -> Option<EventId> {
+    with_graph(|graph| {
+        // It also numbers its submits.
+        if graph.awaited.is_none()
+            && label.strip_prefix("submit ").is_some_and(|rest| rest.parse::<u32>().is_ok())
+        {
+            return USES_VULKAN.load(Relaxed).then_some(EventId::NONE);
+        }
+        let &(ggml, _, left) = graph.awaited.as_ref()?;
+        let (ops, name) = label.split_once(' ').unwrap_or((label, ""));
+        let op = ops.split('+').next().unwrap_or_default();
+        // These two families go by their members' names.
+        let is_op = |node| ["GLU", "UNARY"].contains(&op) || ggml.op_name(node) == op;
+        let place =
+            left.iter().position(|&node| ggml.name(node) == name && ggml.computes(node) && is_op(node));
+        Some(place.and_then(|place| graph.reach(place)).unwrap_or(EventId::NONE))
+    })?
+}
+
+/// Counts the nodes that no label came to.
+struct Awaiting(#[allow(dead_code)] Open);
+
+impl Drop for Awaiting {
+    fn drop(&mut self) {
+        guarded(|| with_graph(|graph| graph.reach(usize::MAX)));
+    }
+}
+
 pub(super) fn split(call: &Call) -> usize {
     let known = guarded(|| devprof_record::is_wanted().then(|| call.ggml())?).flatten();
     let Some(ggml) = known.filter(|_| RUNNING.get().is_null()) else { return call.pass() };
     // SAFETY: the arguments are the back end and the graph, and neither result outlives this call.
     let (backend, nodes) = unsafe { (ggml.backend_name(call.words[0]), ggml.nodes(call.words[1])) };
+    if backend.starts_with("Vulkan") {
+        USES_VULKAN.store(true, Relaxed);
+        with_graph(|graph| (graph.awaited, graph.has_device) = (Some((ggml, backend.into(), nodes)), true));
+        let _open =
+            guarded(|| Awaiting(Open(begin(Kind::Op, Name::Inline(&format!("{backend} graph")), &[]))));
+        return call.pass();
+    }
     if backend != "CPU" {
         let _open = guarded(|| with_graph(|graph| as_a_whole(graph, ggml, nodes, backend)));
         return call.pass();

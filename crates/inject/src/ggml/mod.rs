@@ -8,6 +8,7 @@ mod graph;
 mod library;
 mod resolve;
 
+pub(crate) use graph::labelled;
 use resolve::{Call, Hook};
 
 macro_rules! hooks {

@@ -114,7 +114,7 @@ impl Run {
             backend,
             ty,
             cells: cells.unwrap_or(0),
-            is_timed: details.get::<u64>(names, ggml::UNTIMED).is_none(),
+            is_timed: is_host(backend) && details.get::<u64>(names, ggml::UNTIMED).is_none(),
         })
     }
 

@@ -5,7 +5,7 @@ use devprof_machine::{ApiState, Figures, Gpu, Measured, is_same_name};
 use serde::{Deserialize, Serialize};
 
 /// A card is measured through the first of these that reaches it.
-pub(crate) const APIS: [Api; 3] = [Api::Cuda, Api::Wgsl, Api::Opencl];
+pub(crate) const APIS: [Api; 4] = [Api::Cuda, Api::Metal, Api::Wgsl, Api::Opencl];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Found {
@@ -48,9 +48,6 @@ pub(crate) fn states(listed: &[(Api, Result<Vec<Found>, String>)]) -> Vec<ApiSta
         let usable = found.iter().flatten().any(|device| device.api() == name);
         let reason = match found {
             _ if usable => None,
-            _ if name == "metal" && !cfg!(target_vendor = "apple") => {
-                Some("it is only on Apple's systems".into())
-            }
             _ if name == "dx12" && !cfg!(windows) => Some("it is only on Windows".into()),
             Ok(_) => Some("no driver for it was found".into()),
             Err(why) => Some(why.clone()),
@@ -59,7 +56,7 @@ pub(crate) fn states(listed: &[(Api, Result<Vec<Found>, String>)]) -> Vec<ApiSta
     };
     let all = [
         ("cuda", Api::Cuda),
-        ("metal", Api::Wgsl),
+        ("metal", Api::Metal),
         ("vulkan", Api::Wgsl),
         ("dx12", Api::Wgsl),
         ("opencl", Api::Opencl),
@@ -72,7 +69,8 @@ pub(crate) fn cards(all: impl Iterator<Item = Found>) -> Vec<Vec<Found>> {
     let mut cards: Vec<Vec<Found>> = Vec::new();
     for found in all {
         let is_it = |card: &&mut Vec<Found>| {
-            card[0].is_same(&found) && card.iter().all(|known| known.api() != found.api())
+            card[0].is_same(&found)
+                && card.iter().all(|known| known.info.api != found.info.api || known.api() != found.api())
         };
         match cards.iter_mut().find(is_it) {
             Some(card) => card.push(found),
@@ -89,9 +87,12 @@ pub(crate) fn describe(card: &[Found]) -> Gpu {
         let bytes = card.iter().find_map(|found| get(&found.facts)).ok_or("its API does not say")?;
         Ok(Measured { value: bytes as f64, spread: None })
     };
+    // wgpu's Metal follows the native one.
+    let mut apis: Vec<_> = card.iter().map(Found::api).collect();
+    apis.dedup();
     Gpu {
         name: card[0].info.name.clone(),
-        apis: card.iter().map(Found::api).collect(),
+        apis,
         ids: card.iter().map(|found| found.info.id.clone()).collect(),
         driver: Some(card[0].info.driver.clone()),
         pci: card.iter().find_map(|found| found.facts.pci.clone()),

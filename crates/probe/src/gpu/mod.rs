@@ -192,7 +192,7 @@ impl Gpu {
             What::Arithmetic { is_half } => {
                 let lanes: &[u64] = match api {
                     Api::Cuda => &[1],
-                    Api::Wgsl => &[4],
+                    Api::Wgsl | Api::Metal => &[4],
                     _ => &[4, 16],
                 };
                 let figure = best(lanes.iter().map(|&lanes| self.arithmetic(is_half, lanes)));

@@ -49,6 +49,17 @@ INLINE int dot_words(unsigned a, unsigned b, int sum) {
     return sum + each.x + each.y + each.z + each.w;
 }
 INLINE float widen(unsigned h) { ushort own = h; return vload_half(0, (const __private half *)&own); }";
+const IN_METAL: &str = "
+#include <metal_stdlib>
+using namespace metal;
+#define GLOBAL device
+#define meet() threadgroup_barrier(mem_flags::mem_threadgroup)
+inline float as_float(unsigned bits) { return as_type<float>(bits); }
+inline float widen(unsigned h) { return float(as_type<half>(ushort(h))); }
+inline int dot_words(unsigned a, unsigned b, int sum) {
+    int4 each = int4(as_type<char4>(a)) * int4(as_type<char4>(b));
+    return sum + each.x + each.y + each.z + each.w;
+}";
 const IN_WGSL: &str = "
 @group(0) @binding(0) var<storage, read> w: array<u32>;
 @group(0) @binding(1) var<storage, read> q: array<vec4u>;
@@ -77,6 +88,12 @@ fn kernel(api: Api, block: u64, body: &str) -> String {
         Api::Cuda => format!(
             "{IN_CUDA}{IN_C}\nextern \"C\" __global__ void {ENTRY}({parameters}) {{
             __shared__ float sums[256]; unsigned lane = threadIdx.x, group = blockIdx.x;"
+        ),
+        // Parameters with no index get the next one.
+        Api::Metal => format!(
+            "{IN_METAL}{IN_C}\nkernel void {ENTRY}({}, uint lane [[thread_position_in_threadgroup]],
+            uint group [[threadgroup_position_in_grid]]) {{ threadgroup float sums[256];",
+            parameters.replace("unsigned n", "constant unsigned &n")
         ),
         _ => format!(
             "{IN_OPENCL}{IN_C}\n__kernel void {ENTRY}({parameters}) {{
@@ -131,7 +148,7 @@ pub(super) fn arithmetic(api: Api, block: u64, is_half: bool, lanes: u64) -> Str
         }
         _ => {
             let ty = format!("{}{lanes}", if is_half { "half" } else { "float" });
-            (ty.clone(), format!("({ty})"), "mad")
+            (ty.clone(), format!("({ty})"), if api == Api::Metal { "fma" } else { "mad" })
         }
     };
     let close = if api == Api::Wgsl { ")" } else { "" };
@@ -140,7 +157,7 @@ pub(super) fn arithmetic(api: Api, block: u64, is_half: bool, lanes: u64) -> Str
         (0..lanes)
             .map(|lane| match api {
                 Api::Cuda => name.to_owned(),
-                Api::Wgsl => format!("{name}[{lane}]"),
+                Api::Wgsl | Api::Metal => format!("{name}[{lane}]"),
                 _ => format!("{name}.s{lane:x}"),
             })
             .collect::<Vec<_>>()

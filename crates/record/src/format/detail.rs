@@ -137,6 +137,7 @@ tagged! {
 }
 
 /// Details being encoded, on the stack. One that does not fit in `N` bytes is left out.
+#[derive(Clone)]
 pub struct Details<const N: usize> {
     bytes: [u8; N],
     len: usize,

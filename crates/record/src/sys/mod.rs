@@ -4,6 +4,11 @@ mod mapping;
 pub(crate) use mapping::Mapping;
 pub use mapping::is_mapped;
 
+#[cfg(target_vendor = "apple")]
+mod apple;
+#[cfg(target_vendor = "apple")]
+pub(crate) use apple::signpost;
+
 #[cfg(unix)]
 mod unix;
 #[cfg(unix)]

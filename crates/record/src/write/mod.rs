@@ -5,6 +5,7 @@ mod lane;
 mod process;
 mod prune;
 pub mod reported;
+pub mod signposts;
 mod state;
 mod stream;
 mod thread;
@@ -56,6 +57,10 @@ pub fn begin(kind: Kind, name: Name, details: &[u8]) -> EventId {
         return EventId::NONE;
     }
     announce(kind, name.text(), details);
+    let is_traced = kind == Kind::Range && process::watch(|watch| watch.traces(name.text())) == Some(true);
+    if is_traced {
+        window::tell_gputrace(true);
+    }
     let id = thread::open(None, |stream| {
         let (site, name) = name.resolve(stream);
         Record::Begin { kind, site, name, details }
@@ -65,14 +70,19 @@ pub fn begin(kind: Kind, name: Name, details: &[u8]) -> EventId {
 
 /// A span of no length, for work that is counted and not timed.
 pub fn point(kind: Kind, name: Name, details: &[u8]) {
+    let at = clock::now();
+    past(kind, name, details, at..at);
+}
+
+/// A span of this thread that is over already.
+pub fn past(kind: Kind, name: Name, details: &[u8], time: std::ops::Range<Ticks>) {
     if is_wanted() {
-        let at = clock::now();
-        let id = thread::open(Some(at), |stream| {
+        let id = thread::open(Some(time.start), |stream| {
             let (site, name) = name.resolve(stream);
             Record::Begin { kind, site, name, details }
         });
         if id != EventId::NONE {
-            thread::close(id, at, |_| Record::End { of: id });
+            thread::close(id, time.end, |_| Record::End { of: id });
         }
     }
 }
@@ -95,7 +105,9 @@ pub fn end_at(id: EventId, now: impl FnOnce() -> Ticks) {
 fn end_slowly(id: EventId) {
     let at = clock::now();
     thread::close(id, at, |_| Record::End { of: id });
-    process::watch(|watch| watch.end(id));
+    if process::watch(|watch| watch.end(id)) == Some(true) {
+        window::tell_gputrace(false);
+    }
 }
 
 /// Logs that work is about to start, if that was asked for. [`begin`] does so by itself.
@@ -146,6 +158,11 @@ fn launch_as(
     process::watch(|watch| watch.launch(id, by, kind, name.text(), details)).unwrap_or(id)
 }
 
+/// Notes that launched work is no longer being scheduled. Only signposts need it, as they cannot be backdated.
+pub fn started(id: EventId) {
+    process::watch(|watch| watch.started(id));
+}
+
 /// When launched work ran.
 #[derive(Clone, Copy)]
 pub struct Ran<'a> {
@@ -176,8 +193,11 @@ pub fn done(at: Ticks, id: EventId, ran: Option<Ran>) {
             scheduling: ran.queued.and_then(|queued| since(&ran, queued, ran.start)),
         }),
     });
-    let ns = |(ran, length): (Ran, u64)| length as f64 * ran.clock.map_or(1.0, DeviceClock::ns_per_tick);
-    process::watch(|watch| watch.done(id, ran.map(ns)));
+    process::watch(|watch| {
+        let ns = |ran: &Ran, ticks: u64| ticks as f64 * ran.clock.map_or(1.0, DeviceClock::ns_per_tick);
+        let scheduling = ran.and_then(|(ran, _)| Some(ns(&ran, since(&ran, ran.queued?, ran.start)?)));
+        watch.done(id, ran.map(|(ran, length)| ns(&ran, length)), scheduling);
+    });
 }
 
 pub fn counter(name: &str, value: f64) {

@@ -12,7 +12,7 @@ use super::state::{EARLY, HALTED, RANGED, RECORDING, State, UNSET, WATCHING, WIN
 use super::stream::Stream;
 use super::thread::{self, Inside};
 use super::watch::Watch;
-use super::{say, window};
+use super::{say, signposts, window};
 use crate::folder::{Claim, Refusal};
 use crate::format::Record;
 use crate::session::{Ending, Halt, Session};
@@ -27,7 +27,7 @@ static GENERATION: AtomicU32 = AtomicU32::new(0);
 
 struct Process {
     recording: Mutex<Option<Recording>>,
-    watch: Option<Watch>,
+    watch: Watch,
     sync: bool,
 }
 
@@ -73,7 +73,7 @@ impl Process {
             sync: settings::switch(settings::SYNC),
         };
         let recording = inherited().or_else(from_environment);
-        if recording.is_some() || process.watch.is_some() {
+        if recording.is_some() || process.watch.is_on() {
             install_handlers();
         }
         process.publish(recording.as_ref());
@@ -82,7 +82,7 @@ impl Process {
     }
 
     fn publish(&self, recording: Option<&Recording>) {
-        let watching = if self.watch.is_some() || self.sync { WATCHING } else { 0 };
+        let watching = if self.watch.is_on() || self.sync { WATCHING } else { 0 };
         SESSION.store(
             recording.map_or(null_mut(), |recording| Arc::as_ptr(&recording.session).cast_mut()),
             Release,
@@ -211,9 +211,7 @@ fn install_handlers() {
         if let Some(recording) = &*lock(&process().recording) {
             recording.end();
         }
-        if let Some(watch) = &process().watch {
-            watch.print_summary();
-        }
+        process().watch.print_summary();
     }
 
     static INSTALLED: AtomicBool = AtomicBool::new(false);
@@ -275,13 +273,21 @@ pub fn flush() -> io::Result<()> {
 /// Whether each launch is to be waited for.
 #[inline]
 pub fn is_sync() -> bool {
-    State::load().has(WATCHING) && process().sync
+    State::load().has(WATCHING) && (process().sync || signposts::chosen().waits())
 }
 
 #[inline]
 pub(super) fn watch<T>(act: impl FnOnce(&Watch) -> T) -> Option<T> {
     let _inside = State::load().has(WATCHING).then(Inside::enter)??;
-    process().watch.as_ref().map(act)
+    Some(act(&process().watch))
+}
+
+/// Sends every event past the watch from now on.
+pub(super) fn begin_watching() {
+    let _inside = Inside::enter();
+    let _current = lock(&process().recording);
+    install_handlers();
+    State::change(State::load().generation(), WATCHING, 0);
 }
 
 pub(super) fn with_stream<T>(act: impl FnOnce(&Stream) -> T) -> Option<T> {

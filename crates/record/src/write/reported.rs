@@ -42,7 +42,7 @@ pub fn work(
     });
     process::watch(|watch| {
         let id = watch.launch(EventId::NONE, EventId::NONE, kind, name, details);
-        watch.done(id, length.filter(|_| start != 0).map(|ns| ns as f64));
+        watch.done(id, length.filter(|_| start != 0).map(|ns| ns as f64), None);
     });
 }
 

@@ -1,4 +1,4 @@
-//! What the program itself prints on request: a line for each event, and a summary at exit.
+//! What the program itself does on request: a line or a signpost for each event, and a summary at exit.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -6,10 +6,11 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use devprof_text::{bytes, count, duration, printable};
+use devprof_text::{bytes, count, duration, printable, short_id};
 
 use super::process::lock;
 use super::say;
+use super::signposts::{self, Post};
 use crate::format::{self, Detail, EventId, Kind, Role, Route};
 use crate::settings::{self, Logged};
 
@@ -20,6 +21,8 @@ const ROWS_SHOWN: usize = 10;
 pub(super) struct Watch {
     at_start: Logged,
     at_end: Logged,
+    /// The name of the range that a `.gputrace` is made of.
+    traced: Option<String>,
     open: Mutex<HashMap<EventId, Open>>,
     totals: Option<Mutex<HashMap<(Kind, String), Total>>>,
 }
@@ -30,6 +33,7 @@ struct Open {
     group: String,
     /// Made only if it will be logged.
     line: Option<String>,
+    post: Option<Post>,
     bytes: u64,
     began: Instant,
     /// Known once an op that launched device work has returned.
@@ -68,16 +72,27 @@ fn add(sum: &mut Option<f64>, ns: Option<f64>) {
 }
 
 impl Watch {
-    pub(super) fn from_environment() -> Option<Self> {
+    pub(super) fn from_environment() -> Self {
         let logged = |name| settings::variable(name, str::parse).unwrap_or_default();
-        let watch = Self {
+        signposts::read_environment();
+        Self {
             at_start: logged(settings::LOG_START),
             at_end: logged(settings::LOG),
+            traced: settings::variable(settings::GPUTRACE, |name| Ok(name.into())),
             open: Mutex::default(),
             totals: settings::switch(settings::SUMMARY).then(Mutex::default),
-        };
-        let none = Logged::default();
-        (watch.at_start != none || watch.at_end != none || watch.totals.is_some()).then_some(watch)
+        }
+    }
+
+    pub(super) fn is_on(&self) -> bool {
+        [self.at_start, self.at_end] != [Logged::default(); 2]
+            || self.totals.is_some()
+            || self.traced.is_some()
+            || signposts::chosen().is_on()
+    }
+
+    pub(super) fn traces(&self, range: &str) -> bool {
+        self.traced.as_deref() == Some(range)
     }
 
     pub(super) fn announces(&self, kind: Kind) -> bool {
@@ -91,35 +106,38 @@ impl Watch {
     }
 
     pub(super) fn begin(&self, id: EventId, kind: Kind, name: &str, details: &[u8]) -> EventId {
-        self.follow(id, None, kind, name, details)
+        self.follow(id, None, false, kind, name, details)
     }
 
     pub(super) fn launch(&self, id: EventId, by: EventId, kind: Kind, name: &str, details: &[u8]) -> EventId {
         // An op and the work that it launches make one line.
         let by = lock(&self.open).get_mut(&by).map(|op| op.awaited += 1).map(|()| by);
-        self.follow(id, by, kind, name, details)
+        self.follow(id, by, true, kind, name, details)
     }
 
     /// Returns the id to end it by, which is made up if the event was not recorded.
-    fn follow(&self, id: EventId, by: Option<EventId>, kind: Kind, name: &str, details: &[u8]) -> EventId {
+    fn follow(
+        &self,
+        id: EventId,
+        by: Option<EventId>,
+        is_work: bool,
+        kind: Kind,
+        name: &str,
+        details: &[u8],
+    ) -> EventId {
         let summed = matches!(kind, Kind::Range | Kind::Op | Kind::Kernel | Kind::Copy | Kind::Fallback);
-        if !(self.at_end.has(kind) || summed && self.totals.is_some()) {
+        let (posts, is_traced) = (signposts::chosen(), kind == Kind::Range && self.traces(name));
+        if !(self.at_end.has(kind) || summed && self.totals.is_some() || posts.has(kind) || is_traced) {
             return id;
         }
         static UNRECORDED: AtomicU64 = AtomicU64::new(1);
         let id = if id == EventId::NONE { EventId::new(0, UNRECORDED.fetch_add(1, Relaxed)) } else { id };
-        let (mut group, mut bytes) = (name, 0);
-        for detail in format::details(details) {
-            match detail {
-                Detail::Copy { direction, .. } | Detail::Direction { direction } => group = direction.name(),
-                Detail::Bytes { bytes: size } => bytes = size,
-                _ => {}
-            }
-        }
+        let (group, bytes) = group(name, details);
         let open = Open {
             kind,
             group: group.to_owned(),
             line: (by.is_none() && self.at_end.has(kind)).then(|| describe(kind, name, details)),
+            post: posts.has(kind).then(|| Post::new(posts, id, kind, is_work, describe(kind, name, details))),
             bytes,
             began: Instant::now(),
             host_ns: None,
@@ -132,12 +150,24 @@ impl Watch {
         id
     }
 
-    pub(super) fn end(&self, id: EventId) {
-        self.update(id, |open| open.host_ns = Some(open.began.elapsed().as_nanos() as f64));
+    /// Returns whether it is the range of a `.gputrace`.
+    pub(super) fn end(&self, id: EventId) -> bool {
+        let mut is_traced = false;
+        self.update(id, |open| {
+            open.host_ns = Some(open.began.elapsed().as_nanos() as f64);
+            is_traced = open.kind == Kind::Range && self.traces(&open.group);
+            open.post.take().into_iter().for_each(|post| post.end(open.host_ns, None));
+        });
+        is_traced
     }
 
-    pub(super) fn done(&self, id: EventId, device_ns: Option<f64>) {
-        let Some(work) = lock(&self.open).remove(&id) else { return };
+    pub(super) fn started(&self, id: EventId) {
+        lock(&self.open).get_mut(&id).and_then(|open| open.post.as_mut()).into_iter().for_each(Post::begin);
+    }
+
+    pub(super) fn done(&self, id: EventId, device_ns: Option<f64>, scheduling_ns: Option<f64>) {
+        let Some(mut work) = lock(&self.open).remove(&id) else { return };
+        work.post.take().into_iter().for_each(|post| post.end(device_ns, scheduling_ns));
         match work.by {
             None => self.complete(Open { device_ns, untimed: device_ns.is_none(), ..work }),
             Some(op) => self.update(op, |op| {
@@ -187,17 +217,17 @@ impl Watch {
             let mut rows: Vec<_> = totals.iter().filter(|((of, _), _)| *of == kind).collect();
             let cost = |total: &Total| total.device_ns.or(total.host_ns).unwrap_or(0.0);
             rows.sort_by(|a, b| cost(b.1).total_cmp(&cost(a.1)).then(a.0.cmp(b.0)));
-            let mut row = |cells: [&str; 5]| {
-                let [name, runs, host, device, bytes] = cells;
-                let _ = write!(text, "\n{name:<34.34} {runs:>11} {host:>10} {device:>10} {bytes:>10}");
+            let mut row = |cells: [&str; 6]| {
+                let [name, id, runs, host, device, bytes] = cells;
+                let _ = write!(text, "\n{name:<28.28} {id:>8} {runs:>11} {host:>9} {device:>9} {bytes:>9}");
             };
             if !rows.is_empty() {
-                row([kind.name(), "runs", "host", "device", "bytes"]);
+                row([kind.name(), "id", "runs", "host", "device", "bytes"]);
             }
             for ((_, name), total) in rows.iter().take(ROWS_SHOWN) {
                 let size = if total.bytes == 0 { "-".into() } else { bytes(total.bytes) };
-                let name = format!("  {}", printable(name));
-                row([&name, &count(total.runs), &time(total.host_ns), &time(total.device_ns), &size]);
+                let (id, name) = (short_id(name), format!("  {}", printable(name)));
+                row([&name, &id, &count(total.runs), &time(total.host_ns), &time(total.device_ns), &size]);
             }
             if rows.len() > ROWS_SHOWN {
                 let _ = write!(text, "\n  and {} more", rows.len() - ROWS_SHOWN);
@@ -205,6 +235,15 @@ impl Watch {
         }
         say(&text);
     }
+}
+
+/// What it is summed under, and its bytes.
+fn group<'a>(name: &'a str, details: &[u8]) -> (&'a str, u64) {
+    format::details(details).fold((name, 0), |(group, bytes), detail| match detail {
+        Detail::Copy { direction, .. } | Detail::Direction { direction } => (direction.name(), bytes),
+        Detail::Bytes { bytes } => (group, bytes),
+        _ => (group, bytes),
+    })
 }
 
 fn describe(kind: Kind, name: &str, details: &[u8]) -> String {
@@ -237,5 +276,5 @@ fn describe(kind: Kind, name: &str, details: &[u8]) -> String {
             }
         };
     }
-    printable(&line).into_owned()
+    format!("{} [{}]", printable(&line), short_id(group(name, details).0))
 }

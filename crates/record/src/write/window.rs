@@ -134,3 +134,14 @@ pub fn tell_injected() {
         }
     }
 }
+
+/// Has the injected library begin or end a `.gputrace`, whichever copy of the recorder has the range.
+pub(super) fn tell_gputrace(_begins: bool) {
+    #[cfg(unix)]
+    // SAFETY: only our library has the symbol, with this type, and it is never unloaded.
+    unsafe {
+        let found = libc::dlsym(libc::RTLD_DEFAULT, c"devprof_gputrace_range".as_ptr());
+        std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn(bool)>>(found)
+            .inspect(|call| call(_begins));
+    }
+}

@@ -68,6 +68,8 @@ struct Reader<'a> {
     last: i64,
     /// Closes of other lanes' events, which wait until all lanes have been read.
     later: Vec<(EventId, Close)>,
+    /// Work that another lane's span launched.
+    later_launches: Vec<(u32, EventId)>,
     kept: Stretches,
     /// What reported events' sites stand for.
     meanings: FxHashMap<u32, (Kind, NameId)>,
@@ -115,6 +117,7 @@ pub(super) fn read(builder: &mut Builder, stream: &read::Stream, mut declared: D
         track: None,
         last: i64::MIN,
         later: Vec::new(),
+        later_launches: Vec::new(),
     };
 
     let mut lanes = FxHashMap::default();
@@ -139,8 +142,12 @@ pub(super) fn read(builder: &mut Builder, stream: &read::Stream, mut declared: D
         }
         lanes.insert(lane.number, std::mem::take(&mut reader.rows));
     }
+    let row_of = |id: EventId| lanes.get(&id.lane()).and_then(|rows| rows.get(id.number()));
+    for (row, by) in std::mem::take(&mut reader.later_launches) {
+        reader.builder.trace.spans.launch[row as usize] = row_of(by).unwrap_or(NO_SPAN);
+    }
     for (id, close) in std::mem::take(&mut reader.later) {
-        reader.close(lanes.get(&id.lane()).and_then(|rows| rows.get(id.number())), close);
+        reader.close(row_of(id), close);
     }
 
     let Reader { builder, clocks, last, declared, kept, allocations, owed, .. } = reader;
@@ -194,6 +201,7 @@ impl Reader<'_> {
                         unfinished: true,
                         ..span
                     });
+                    self.later_launches.extend((![0, self.lane].contains(&by.lane())).then_some((row, by)));
                 }
             }
             Record::LaunchAlike { by, kind, queue } => {

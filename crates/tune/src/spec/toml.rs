@@ -305,12 +305,12 @@ impl Reader<'_> {
         let api = api.ok_or_else(|| {
             self.error(
                 &file.api,
-                format!("this devprof cannot run `{}`; expected c, opencl, wgsl or cuda", file.api),
+                format!("this devprof cannot run `{}`; expected c, opencl, wgsl, cuda or metal", file.api),
             )
         })?;
         for (key, is_missing) in [
             ("threads", api != Api::C && file.threads.is_none()),
-            ("block", api == Api::Cuda && file.block.is_none()),
+            ("block", [Api::Cuda, Api::Metal].contains(&api) && file.block.is_none()),
         ] {
             if is_missing {
                 return Err(

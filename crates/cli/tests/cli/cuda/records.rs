@@ -193,7 +193,8 @@ fn logs_name_work_as_it_starts_and_when_it_is_done() {
     assert_says(
         &ran.stderr,
         &[
-            "done kernel node threads 160x12x2 block 32x4x2, device 10.0 µs",
+            "done kernel node threads 160x12x2 block 32x4x2 [",
+            "], device 10.0 µs",
             "done copy Memset (Device) fill 64 B",
         ],
     );

@@ -145,7 +145,14 @@ fn assert_replays(folder: &Path) {
     let (_, report) = sandbox
         .record(&[], &["replay"].into_iter().chain(files.iter().map(String::as_str)).collect::<Vec<_>>());
     let expected: Value = serde_json::from_slice(&fs::read(folder.join("report.json")).unwrap()).unwrap();
-    assert_eq!((kernels(&report), &report["copies"]), (kernels(&expected), &expected["copies"]));
+    assert_eq!(
+        (kernels(&report), rows(&report, "copies").len()),
+        (kernels(&expected), rows(&expected, "copies").len())
+    );
+    rows(&report, "copies")
+        .iter()
+        .zip(rows(&expected, "copies"))
+        .for_each(|(own, saved)| assert_has(own, saved.clone()));
     assert_eq!(total(&report, "kernels", "total_ns"), total(&expected, "kernels", "total_ns"));
 }
 

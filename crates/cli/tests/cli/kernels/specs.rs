@@ -6,7 +6,7 @@ use super::*;
 fn a_mistake_is_given_with_its_line_and_what_was_expected() {
     let sandbox = doubling(SPEC, "y[i] = 2 * x[i]");
     let cases: [(&str, &str, &[&str]); 13] = [
-        ("\"c\"", "\"glsl\"", &["k.toml:1:", "expected c, opencl, wgsl or cuda"]),
+        ("\"c\"", "\"glsl\"", &["k.toml:1:", "expected c, opencl, wgsl, cuda or metal"]),
         ("\"k.c\"", "\"gone.c\"", &["k.toml:2:", "gone.c", "relative to the spec"]),
         ("entry =", "entri =", &["k.toml:3:", "entri", "`entry`"]),
         ("N = 1000", "N = 1000 +", &["k.toml:6:"]),

@@ -173,3 +173,43 @@ fn one_ggml_may_be_unloaded_and_another_loaded() {
     );
     assert_has(row(&report, "ops", "MUL_MAT"), json!({"count": 2, "flops": 2 * 2 * 8 * 8 * 8}));
 }
+
+#[test]
+fn on_vulkan_named_kernels_are_under_their_ops_and_add_up_to_its_own_logger() {
+    let (sandbox, bench) = (
+        Sandbox::new().with("GGML_VK_VISIBLE_DEVICES", "0").with("GGML_VK_PERF_LOGGER", "1"),
+        needs!(llama("debian", "llama-bench")),
+    );
+    needs!(sandbox.make_model("m.gguf", "width=512 inner=2048 layers=2"));
+    let (ran, report) =
+        sandbox.record(&[], &[&bench, "-m", "m.gguf", "-ngl", "99", "-p", "0", "-n", "8", "-r", "1"]);
+    let logged = ran
+        .stderr
+        .lines()
+        .filter_map(|line| line.strip_prefix("Total time: ")?.split(' ').next()?.parse::<f64>().ok());
+    let (theirs, ours) = (1e3 * logged.sum::<f64>(), total(&report, "kernels", "total_ns") as f64);
+    assert!((ours / theirs - 1.0).abs() < 0.1, "{ours} and {theirs}");
+    assert!(
+        names(&report, "kernels").iter().any(|name| name.starts_with("mul_mat_vec")),
+        "{:?}",
+        names(&report, "kernels")
+    );
+    let of_nodes =
+        rows(&report, "ops").iter().filter(|row| !row["name"].as_str().unwrap().ends_with(" graph"));
+    assert_eq!(
+        of_nodes.map(|row| row["device_ns"].as_i64().unwrap_or(0)).sum::<i64>() as f64,
+        ours,
+        "{:#}",
+        report["ops"]
+    );
+    let of_kernels = |start: &str| -> i64 {
+        let own =
+            rows(&report, "kernels").iter().filter(|row| row["name"].as_str().unwrap().starts_with(start));
+        own.map(|row| number(&row["total_ns"])).sum()
+    };
+    for (op, kernels) in
+        [("MUL_MAT", "mul_mat"), ("RMS_NORM", "rms_norm"), ("ROPE", "rope"), ("SWIGLU", "swiglu")]
+    {
+        assert_eq!(number(&row(&report, "ops", op)["device_ns"]), of_kernels(kernels), "{op}");
+    }
+}

@@ -37,7 +37,7 @@ fn a_software_driver_is_marked_and_can_be_measured() {
         assert!(rows(&profile, "apis").contains(&json!({"api": api, "usable": true, "reason": null})));
         assert_says(
             &rows(&profile, "apis").iter().find(|row| row["api"] == "metal").unwrap()["reason"],
-            &["Apple"],
+            &["macOS"],
         );
     }
 }

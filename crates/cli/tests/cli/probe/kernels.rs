@@ -7,10 +7,9 @@ use super::*;
 pub(super) const TYPES: [&str; 9] = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K"];
 
 /// Returns the instruction sets whose kernels are right for every type.
-fn checked(name: &str, more: impl FnOnce(&mut Command) -> &mut Command) -> Needed<Vec<String>> {
-    let (sandbox, python, mut cargo) = (Sandbox::new(), python("gguf")?, Command::new(env!("CARGO")));
-    cargo.args("run -q --offline -p devprof-kernels --example products --target-dir".split(' '));
-    let ran = more(cargo.arg(format!("{}/{name}", env!("CARGO_TARGET_TMPDIR")))).output().unwrap();
+fn checked(mut cargo: Command) -> Needed<Vec<String>> {
+    let (sandbox, python) = (Sandbox::new(), python("gguf")?);
+    let ran = cargo.args(["-p", "devprof-kernels", "--example", "products"]).output().unwrap();
     assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
     sandbox.write("results", ran.stdout);
     let script = project("crates/cli/tests/programs/with_gguf.py");
@@ -24,7 +23,7 @@ fn checked(name: &str, more: impl FnOnce(&mut Command) -> &mut Command) -> Neede
 
 #[test]
 fn each_set_that_this_cpu_has_is_right() {
-    let sets = needs!(checked("native", |cargo| cargo));
+    let sets = needs!(checked(cargo_apart("run", "native")));
     let flags = std::fs::read_to_string("/proc/cpuinfo").unwrap();
     for (flag, set) in
         [("", "portable"), (" avx2", "avx2"), (" avx512vl", "avx512"), (" avx512_vnni", "avx512-vnni")]
@@ -35,17 +34,5 @@ fn each_set_that_this_cpu_has_is_right() {
 
 #[test]
 fn neon_is_right_under_qemu() {
-    let (rustc, linker) = (
-        needs!(tool(&project("target/test-tools/rust-arm/bin/rustc"))),
-        needs!(tool("aarch64-linux-gnu-gcc")),
-    );
-    let runner = format!("{} -L /usr/aarch64-linux-gnu", needs!(tool("qemu-aarch64")));
-    let sets = checked("arm", |cargo| {
-        cargo
-            .args(["--target", "aarch64-unknown-linux-gnu"])
-            .env("RUSTC", rustc)
-            .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", linker)
-            .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", runner)
-    });
-    assert_eq!(needs!(sets), ["portable", "neon", "neon-dotprod"]);
+    assert_eq!(needs!(checked(needs!(cargo_for_arm("run")))), ["portable", "neon", "neon-dotprod"]);
 }

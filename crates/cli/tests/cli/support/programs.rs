@@ -65,6 +65,22 @@ pub(crate) fn stand_ins(version: &str) -> Needed<&'static str> {
     })
 }
 
+/// The folder of the programs of `tests/vulkan`.
+pub(crate) fn vulkan_programs() -> Needed<&'static str> {
+    once("vulkan", || {
+        fs::metadata("/usr/include/vulkan/vk_layer.h").map_err(|_| "Vulkan's headers")?;
+        tool("cc").and(tool("glslc"))?;
+        assert!(
+            Command::new(project("crates/cli/tests/vulkan/build"))
+                .arg(built("vulkan"))
+                .status()
+                .unwrap()
+                .success()
+        );
+        Ok(built("vulkan"))
+    })
+}
+
 impl Sandbox {
     /// With that driver on the loader's path. CUPTI is not on it.
     pub(crate) fn with_driver(self, version: &str) -> Needed<Self> {
@@ -107,6 +123,27 @@ pub(crate) fn workload_with(features: &str) -> &'static str {
         Ok(built(&format!("{name}/debug/examples/workload")))
     };
     once(&name, build).unwrap()
+}
+
+/// With a target folder of its own, since the outer cargo may hold the lock of the usual one.
+pub(crate) fn cargo_apart(command: &str, folder: &str) -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args([command, "-q", "--offline", "--target-dir", &built(folder)]);
+    cargo
+}
+
+/// One that builds for Arm Linux, and runs what it builds under qemu.
+pub(crate) fn cargo_for_arm(command: &str) -> Needed<Command> {
+    let mut cargo = cargo_apart(command, "arm");
+    cargo
+        .args(["--target", "aarch64-unknown-linux-gnu"])
+        .env("RUSTC", tool(&project("target/test-tools/rust-cross/bin/rustc"))?)
+        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", tool("aarch64-linux-gnu-gcc")?)
+        .env(
+            "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER",
+            format!("{} -L /usr/aarch64-linux-gnu", tool("qemu-aarch64")?),
+        );
+    Ok(cargo)
 }
 
 /// The Python that `scripts/test` sets up, if it has this module.

@@ -1,0 +1,224 @@
+//! The Vulkan layer, on lavapipe and on a stand-in for what that lacks.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use devprof_trace::Kind;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const VALIDATION: &str = "VK_LAYER_KHRONOS_validation";
+const LAYERS: &str = "/usr/share/vulkan/explicit_layer.d";
+
+fn validated() -> Needed<Sandbox> {
+    std::fs::metadata(format!("{LAYERS}/VkLayer_khronos_validation.json"))
+        .map_err(|_| "Vulkan's validation layer")?;
+    Ok(lavapipe()?.with("VK_INSTANCE_LAYERS", VALIDATION))
+}
+
+fn program(name: &str) -> Needed<String> {
+    Ok(format!("{}/{name}", vulkan_programs()?))
+}
+
+fn stand_in() -> Needed<Sandbox> {
+    let layers = format!("{VALIDATION}:VK_LAYER_TEST_stand_in");
+    Ok(validated()?
+        .with("VK_LAYER_PATH", format!("{LAYERS}:{}", vulkan_programs()?))
+        .with("VK_INSTANCE_LAYERS", layers))
+}
+
+/// Checks that recording changes no output, and that the validation layer finds nothing new.
+#[track_caller]
+fn record_unchanged(sandbox: &Sandbox, options: &[&str], words: &[&str]) -> (Ran, Value) {
+    let (plain, (ran, report)) = (sandbox.run(words).ok(), sandbox.record(options, words));
+    let faults = |ran: &Ran| -> BTreeSet<String> {
+        let all = [&ran.stdout, &ran.stderr].into_iter().flat_map(|text| text.split("Validation ").skip(1));
+        all.filter_map(|text| Some(text.split_once(']')?.0.into())).collect()
+    };
+    assert!(faults(&ran).is_subset(&faults(&plain)), "{}{}", ran.stdout, ran.stderr);
+    let own = |ran: &Ran| {
+        ran.stdout
+            .lines()
+            .filter(|line| !line.contains("andle") && !line.contains("Validation"))
+            .collect::<String>()
+    };
+    assert!(
+        own(&ran) == own(&plain) && !own(&ran).is_empty(),
+        "{}\nand unrecorded:\n{}",
+        ran.stdout,
+        plain.stdout
+    );
+    assert!(!names(&report, "kernels").contains(&"main"));
+    (ran, report)
+}
+
+#[track_caller]
+fn assert_known_kernels(report: &Value) {
+    let without_hash = |name: &str| {
+        name.rsplit_once(' ')
+            .filter(|(_, end)| end.len() == 8 && u32::from_str_radix(end, 16).is_ok())
+            .map_or(name, |split| split.0)
+            .to_owned()
+    };
+    let counts: BTreeMap<_, _> = rows(report, "kernels")
+        .iter()
+        .map(|row| (without_hash(row["name"].as_str().unwrap()), number(&row["count"])))
+        .collect();
+    let wanted = json!({"plain": 70, "scramble": 2, "shader": 3, "labelled": 4, "reused": 200, "recorded anew": 300, "secondary": 4,
+        "secondary, again": 6, "in flight": 80, "second submit": 5, "long": 1, "render pass": 1});
+    assert_eq!(json!(counts), wanted);
+    assert_eq!(
+        row(report, "ranges", "labelled")["device_ns"],
+        row(report, "kernels", "labelled")["total_ns"]
+    );
+}
+
+/// Each is inside the program's own timestamps, after its submit, and apart from the others of its queue.
+#[track_caller]
+fn assert_true_times(sandbox: &Sandbox, ran: &Ran, report: &Value) {
+    let own: i64 = ran.stderr.split("long took ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+    let long = number(&row(report, "kernels", "long")["total_ns"]);
+    assert!(long <= own + own / 100 && long > own / 4, "{long} and {own}");
+    let (trace, slack) = (
+        devprof_trace::Part::new(&sandbox.path("trace"), 0).load().unwrap(),
+        number(&report["devices"][0]["clock_uncertainty_ns"]),
+    );
+    let (spans, mut kernels) = (&trace.spans, Vec::new());
+    for kernel in (0..spans.len()).filter(|&row| spans.kind[row] == Kind::Kernel) {
+        let launch = spans.launch_of(kernel).unwrap();
+        assert!(
+            spans.start[kernel] + slack >= spans.start[launch] && trace.track_of(launch).device.is_none()
+        );
+        kernels.push((spans.start[kernel], spans.end(kernel), trace.name_of(launch), spans.track[launch]));
+    }
+    kernels.sort();
+    assert!(kernels.windows(2).all(|pair| pair[0].1 <= pair[1].0 + 2), "kernels overlap");
+    let launchers: BTreeSet<_> = kernels.iter().map(|kernel| (kernel.2, kernel.3 == kernels[0].3)).collect();
+    assert_eq!(launchers, [("labelled", true), ("vkQueueSubmit", true), ("vkQueueSubmit2", false)].into());
+}
+
+#[test]
+fn known_work_comes_out_exactly() {
+    let sandbox = needs!(validated());
+    let (ran, report) = record_unchanged(&sandbox, &[], &[&needs!(program("known"))]);
+    assert!(!ran.stdout.contains("Validation"), "{}", ran.stdout);
+    assert_known_kernels(&report);
+    assert_true_times(&sandbox, &ran, &report);
+    assert_has(&report["capture"], json!({"complete": true, "warnings": []}));
+    assert_has(row(&report, "copies", "device_to_device"), json!({"count": 3, "bytes": 16384}));
+    assert_has(row(&report, "copies", "fill"), json!({"count": 1, "bytes": 8192}));
+    assert_has(&report["memory"][0], json!({"peak_bytes": 16384, "allocations": 2, "frees": 2}));
+    assert_eq!(
+        ["vkQueueWaitIdle", "vkWaitForFences"].map(|name| number(&row(&report, "api_calls", name)["count"])),
+        [406, 1]
+    );
+
+    let again = sandbox.record(&["--api", "vulkan"], &[&needs!(program("known"))]).1;
+    assert_eq!(BTreeSet::from_iter(names(&again, "kernels")), BTreeSet::from_iter(names(&report, "kernels")));
+}
+
+#[test]
+fn a_card_with_several_queues_and_a_coarse_clock_is_timed_with_calibration_and_without() {
+    for sandbox in [needs!(stand_in()), needs!(stand_in()).with("STAND_IN_UNCALIBRATED", "1")] {
+        let (ran, report) = record_unchanged(&sandbox, &[], &[&needs!(program("known"))]);
+        assert_known_kernels(&report);
+        assert_true_times(&sandbox, &ran, &report);
+        assert_has(row(&report, "copies", "host_to_device"), json!({"count": 1, "bytes": 8192}));
+        assert_has(row(&report, "copies", "device_to_host"), json!({"count": 6, "bytes": 6 * 4096}));
+        assert_says(&report["capture"], &["family 2 is counted and not timed: it has no timestamps"]);
+        assert_eq!(report["capture"]["untimed"], 2, "{:#}", report["capture"]);
+        assert_eq!(report["memory"][0]["peak_bytes"], 8192);
+        // The program's own, and one for each family that is timed.
+        assert_says(&ran.stderr, &["3 query pools were made"]);
+    }
+}
+
+#[test]
+fn the_lighter_mode_times_whole_submits() {
+    let (_, report) =
+        record_unchanged(&needs!(validated()), &["--submits-only"], &[&needs!(program("known"))]);
+    assert_eq!(names(&report, "kernels"), ["submit"]);
+    assert_eq!(report["kernels"][0]["count"], 448);
+    assert_has(&report["capture"], json!({"complete": true, "warnings": []}));
+}
+
+#[test]
+fn a_kill_loses_no_work_that_was_waited_for() {
+    let sandbox = needs!(lavapipe());
+    assert!(!sandbox.start_recording(&[], &[&needs!(program("known")), "killed"]).wait().status.success());
+    let report = sandbox.report(&["trace"]);
+    assert_known_kernels(&report);
+    assert_eq!(report["capture"]["untimed"], 0);
+}
+
+#[test]
+fn vkcube_draws_the_same_frames() {
+    let (cube, sandbox) =
+        (needs!(tool("vkcube")), needs!(validated()).with("LD_PRELOAD", needs!(program("libframes.so"))));
+    let (ran, report) = record_unchanged(
+        &sandbox,
+        &[],
+        &[&needs!(tool("xvfb-run")), "-a", &cube, "--c", "12", "--width", "96", "--height", "96"],
+    );
+    assert!(
+        BTreeSet::from_iter(ran.stdout.lines().filter(|line| line.starts_with("frame"))).len() > 8,
+        "{}",
+        ran.stdout
+    );
+    let passes = &report["kernels"][0];
+    assert!(
+        passes["count"] == 12
+            && passes["name"].as_str().unwrap().starts_with("render pass of ")
+            && number(&passes["total_ns"]) > 0,
+        "{passes}"
+    );
+}
+
+#[test]
+fn a_wgpu_program_keeps_its_entry_points() {
+    let script = project("crates/cli/tests/programs/with_wgpu.py");
+    let (_, report) = record_unchanged(
+        &needs!(validated()).with("WGPU_BACKEND_TYPE", "Vulkan"),
+        &[],
+        &[&needs!(python("wgpu")), &script],
+    );
+    assert_eq!(row(&report, "kernels", "square")["count"], 3);
+}
+
+#[test]
+fn ffmpegs_filters_give_the_same_frames() {
+    let ffmpeg = needs!(tool("ffmpeg"));
+    let words = "-v error -init_hw_device vulkan=vk:0 -filter_hw_device vk -f lavfi -i testsrc=d=0.2:s=64x64 \
+        -vf format=rgba,hwupload,gblur_vulkan,hflip_vulkan,hwdownload,format=rgba -f framemd5 -";
+    let (_, report) = record_unchanged(
+        &needs!(validated()),
+        &[],
+        &[ffmpeg.as_str()].into_iter().chain(words.split_whitespace()).collect::<Vec<_>>(),
+    );
+    assert_eq!(
+        rows(&report, "kernels").iter().map(|row| number(&row["count"])).collect::<Vec<_>>(),
+        [5; 3],
+        "{:#}",
+        report["kernels"]
+    );
+    assert_eq!(total(&report, "copies", "bytes"), 2 * 5 * 64 * 64 * 4);
+}
+
+#[test]
+fn the_check_of_a_device_passes_on_lavapipe() {
+    let checked = needs!(lavapipe()).devprof(&["devices", "--check", "--json", "--device", "wgpu"]).json();
+    assert_eq!(checked["checks"][0]["outcome"], "passed", "{checked:#}");
+}
+
+#[test]
+fn what_only_a_mac_can_do_is_refused_in_plain_words() {
+    let sandbox = Sandbox::new();
+    sandbox.devprof(&["record", "--api", "metal", "--", "true"]).refused(&["only on macOS"]);
+    sandbox
+        .devprof(&["record", "--gputrace", "step", "--", "true"])
+        .refused(&["only on macOS", "leave out --gputrace"]);
+    sandbox
+        .devprof(&["record", "--signposts", "ops", "--", "true"])
+        .refused(&["Instruments", "leave out --signposts"]);
+    sandbox.devprof(&["bench", &project("examples/matmul/metal.toml")]).refused(&["only on macOS"]);
+}

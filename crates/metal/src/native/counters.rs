@@ -1,0 +1,97 @@
+//! A device's timestamps, taken at the ends of encoders.
+
+use std::ptr::NonNull;
+
+use objc2::rc::Retained;
+use objc2::runtime::{AnyObject, ProtocolObject};
+use objc2_foundation::NSRange;
+use objc2_metal::{
+    MTLBlitPassDescriptor, MTLCommonCounterSetTimestamp, MTLComputePassDescriptor, MTLCounterSampleBuffer,
+    MTLCounterSampleBufferDescriptor, MTLCounterSamplingPoint, MTLCounterSet, MTLDevice,
+    MTLRenderPassDescriptor, MTLStorageMode,
+};
+
+use super::{Device, Shared};
+use crate::times::Pair;
+
+/// `MTLCounterDontSample`.
+const NO_SAMPLE: usize = usize::MAX;
+
+pub struct Counters(Shared<Retained<ProtocolObject<dyn MTLCounterSampleBuffer>>>);
+
+pub fn pair(device: &Device) -> Pair {
+    let mut pair = Pair::default();
+    // SAFETY: it only fills in the two numbers.
+    unsafe {
+        device.sampleTimestamps_gpuTimestamp(NonNull::from(&mut pair.cpu_ns), NonNull::from(&mut pair.gpu))
+    };
+    pair
+}
+
+impl Counters {
+    /// `None` if the device cannot sample at the ends of encoders, or has too many such buffers.
+    pub fn new(device: &Device, samples: usize) -> Option<Self> {
+        device.supportsCounterSampling(MTLCounterSamplingPoint::AtStageBoundary).then_some(())?;
+        let (sets, descriptor) = (device.counterSets()?, MTLCounterSampleBufferDescriptor::new());
+        // SAFETY: the name is Metal's constant, and too great a count is refused below.
+        unsafe {
+            let set = (0..sets.count())
+                .map(|index| sets.objectAtIndex(index))
+                .find(|set| *set.name() == *MTLCommonCounterSetTimestamp)?;
+            descriptor.setCounterSet(Some(&set));
+            descriptor.setSampleCount(samples);
+        }
+        descriptor.setStorageMode(MTLStorageMode::Shared);
+        device.newCounterSampleBufferWithDescriptor_error(&descriptor).ok().map(|buffer| Self(Shared(buffer)))
+    }
+
+    /// Has the encoders of a pass descriptor sample into `first` and the index after it, or with `None` no longer. Returns
+    /// whether they will, which they do not if the program has samples of its own there.
+    ///
+    /// # Safety
+    ///
+    /// Both indices must be inside the buffer.
+    pub unsafe fn attach(&self, pass: &AnyObject, first: Option<usize>) -> bool {
+        let (start, end) = first.map_or((NO_SAMPLE, NO_SAMPLE), |first| (first, first + 1));
+        macro_rules! try_as {
+            ($class:ty, $($setter:ident($index:expr)),*) => {
+                if let Some(pass) = pass.downcast_ref::<$class>() {
+                    // SAFETY: every descriptor has an attachment 0, and the caller vouches for the indices.
+                    unsafe {
+                        let attachment = pass.sampleBufferAttachments().objectAtIndexedSubscript(0);
+                        if attachment.sampleBuffer().is_some_and(|own| !std::ptr::eq(&*own, &*self.0.0)) {
+                            return false;
+                        }
+                        attachment.setSampleBuffer(first.map(|_| &*self.0.0));
+                        $(attachment.$setter($index);)*
+                    }
+                    return first.is_some();
+                }
+            };
+        }
+        try_as!(
+            MTLComputePassDescriptor,
+            setStartOfEncoderSampleIndex(start),
+            setEndOfEncoderSampleIndex(end)
+        );
+        try_as!(MTLBlitPassDescriptor, setStartOfEncoderSampleIndex(start), setEndOfEncoderSampleIndex(end));
+        try_as!(
+            MTLRenderPassDescriptor,
+            setStartOfVertexSampleIndex(start),
+            setEndOfVertexSampleIndex(NO_SAMPLE),
+            setStartOfFragmentSampleIndex(NO_SAMPLE),
+            setEndOfFragmentSampleIndex(end)
+        );
+        false
+    }
+
+    /// Once the encoder's command buffer has completed.
+    pub fn read(&self, first: usize) -> Option<[u64; 2]> {
+        // SAFETY: the range is checked.
+        let data = (first + 2 <= self.0.0.sampleCount())
+            .then(|| unsafe { self.0.0.resolveCounterRange(NSRange::new(first, 2)) })??
+            .to_vec();
+        let &[start, end] = data.as_chunks().0 else { return None };
+        Some([start, end].map(u64::from_ne_bytes))
+    }
+}
