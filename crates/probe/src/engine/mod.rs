@@ -55,7 +55,7 @@ impl Run<'_> {
         );
         let (depth, repetitions, repack) =
             (trial.depth, trial.repetitions, if trial.repack { "" } else { "--repack 0" });
-        // A CPU's first run is as fast as the next, so it may as well count.
+        // A CPU's first run is about as fast as the next, so it may as well count.
         let place = place
             + if self.gpu.is_none() && repetitions == 2 && self.bench.has("--no-warmup") {
                 " --no-warmup"
@@ -75,6 +75,10 @@ impl Run<'_> {
         let mut samples: Vec<_> =
             row["samples_ns"].as_array()?.iter().filter_map(Value::as_f64).filter(|ns| *ns > 0.0).collect();
         samples.sort_by(f64::total_cmp);
+        // With no warm-up, the first prompt also pays for touching its buffers.
+        if is_prompt && samples.len() == 2 {
+            samples.pop();
+        }
         let wishes = Wishes {
             depth: trial.depth,
             prompt: Some(tokens),
