@@ -10,6 +10,7 @@ mod measure;
 mod probe;
 mod search;
 mod spans;
+mod torch;
 mod tuning;
 
 use std::process::ExitCode;
@@ -23,6 +24,7 @@ const ALL: &[(&str, Benchmark)] = &[
     ("launches", launches::run),
     ("dispatches", dispatches::run),
     ("cupti", cupti::run),
+    ("torch", torch::run),
     ("finish", finish::run),
     ("import", import::run),
     ("tuning", tuning::run),

@@ -72,6 +72,10 @@ enum Command {
     CheckWorkload { api: String, device: String },
     /// Turn the raw files of a killed or self-made recording into Parquet tables
     Finish(commands::finish::Arguments),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
 }
 
 /// Makes commands that start this same program with one word.
@@ -124,6 +128,8 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Worker => devprof_tune::spec::serve(),
         Command::CheckWorkload { api, device } => check::serve(&api, &device),
         Command::Finish(arguments) => arguments.run(),
+        Command::Completions { shell } => commands::manual::completions(shell),
+        Command::Man => commands::manual::man(),
     };
     outcome.unwrap_or_else(|error| {
         output::say(&format!("error: {error:#}"));

@@ -33,6 +33,8 @@ mod span;
 mod tensor;
 #[cfg(feature = "timer")]
 pub mod timer;
+#[cfg(feature = "tracing")]
+pub mod tracing;
 #[cfg(feature = "tune")]
 pub mod tune;
 mod work;

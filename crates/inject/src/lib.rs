@@ -17,6 +17,7 @@ mod metal;
 #[cfg(target_pointer_width = "64")]
 pub mod nvtx;
 mod opencl;
+mod torch;
 #[cfg(target_pointer_width = "64")]
 mod vulkan;
 

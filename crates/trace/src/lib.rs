@@ -3,6 +3,7 @@
 mod assemble;
 mod clock;
 mod error;
+mod fallbacks;
 mod folder;
 mod links;
 mod model;
@@ -11,6 +12,7 @@ pub mod vocabulary;
 
 pub use devprof_record::format::{Direction, Kind, Role, Route, ggml};
 pub use error::Error;
+pub use fallbacks::mark_fallbacks;
 pub use folder::{Folder, Part};
 pub use links::{Correlation, Links};
 pub use model::*;

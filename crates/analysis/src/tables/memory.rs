@@ -1,5 +1,9 @@
 //! Each device's memory in use.
 
+use std::cmp::Reverse;
+
+use devprof_trace::Kind;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::view::{Owner, View};
@@ -17,11 +21,55 @@ pub struct MemoryRow {
     pub allocations: u64,
     pub allocated_bytes: u64,
     pub frees: u64,
+    /// The buffers that were in use at the peak, largest first.
+    pub live_at_peak: Vec<LiveRow>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct LiveRow {
+    /// The outermost op that was running as they were allocated, or else the innermost range.
+    pub made_in: Option<String>,
+    pub buffers: u64,
+    pub bytes: u64,
+}
+
+/// `peak` is the place of an event. Those do not name their thread, so the first thread that was inside an op is taken.
+fn live_at(view: &View, device: usize, peak: usize) -> Vec<LiveRow> {
+    let (trace, spans, mut live) = (view.trace, &view.trace.spans, FxHashMap::default());
+    for event in
+        trace.memory[..=peak].iter().filter(|event| event.device as usize == device && event.bytes != 0)
+    {
+        _ = if event.bytes > 0 { live.insert(event.buffer, event) } else { live.remove(&event.buffer) };
+    }
+    let mut live: Vec<_> = live.into_values().map(|event| (event, None::<usize>)).collect();
+    live.sort_by_key(|(event, _)| event.time_ns);
+    let rows = view
+        .threads()
+        .filter(|(process, _)| *process == trace.devices[device].process)
+        .flat_map(|(_, rows)| rows);
+    for row in rows.filter(|&row| matches!(spans.kind[row], Kind::Op | Kind::Range | Kind::Fallback)) {
+        let from = live.partition_point(|(event, _)| event.time_ns < spans.start[row]);
+        for (_, made_in) in live[from..].iter_mut().take_while(|(event, _)| event.time_ns <= spans.end(row)) {
+            *made_in = made_in.filter(|&known| spans.kind[known] != Kind::Range).or(Some(row));
+        }
+    }
+    let mut rows = FxHashMap::<_, LiveRow>::default();
+    for (event, made_in) in live {
+        let name = made_in.map(|row| trace.name_of(row));
+        let row = rows
+            .entry(name)
+            .or_insert_with(|| LiveRow { made_in: name.map(String::from), ..LiveRow::default() });
+        (row.buffers, row.bytes) = (row.buffers + 1, row.bytes.saturating_add_signed(event.bytes));
+    }
+    let mut rows: Vec<_> = rows.into_values().collect();
+    rows.sort_by_cached_key(|row| (Reverse(row.bytes), row.made_in.clone()));
+    rows
 }
 
 pub(crate) fn memory(view: &View) -> Vec<MemoryRow> {
     let mut rows: Vec<Option<MemoryRow>> = vec![None; view.trace.devices.len()];
-    for event in &view.trace.memory {
+    let mut peaks = vec![None; rows.len()];
+    for (place, event) in view.trace.memory.iter().enumerate() {
         let window = view.window(view.trace.devices[event.device as usize].process);
         if event.time_ns >= window.end || !view.has_device(event.device) {
             continue;
@@ -44,6 +92,7 @@ pub(crate) fn memory(view: &View) -> Vec<MemoryRow> {
         let is_earlier = event.time_ns < window.start;
         if is_earlier || event.live_bytes > row.peak_bytes {
             (row.peak_bytes, row.peak_at_ns) = (event.live_bytes, at);
+            peaks[event.device as usize] = Some(place).filter(|_| !view.options.brief);
         }
         row.unfreed_bytes = event.live_bytes;
         if !is_earlier {
@@ -52,5 +101,11 @@ pub(crate) fn memory(view: &View) -> Vec<MemoryRow> {
             row.frees += u64::from(event.bytes < 0);
         }
     }
-    rows.into_iter().flatten().collect()
+    let finish = |(device, row): (usize, Option<MemoryRow>)| {
+        Some(MemoryRow {
+            live_at_peak: peaks[device].map(|peak| live_at(view, device, peak)).unwrap_or_default(),
+            ..row?
+        })
+    };
+    rows.into_iter().enumerate().filter_map(finish).collect()
 }

@@ -22,9 +22,12 @@ pub(crate) struct Arguments {
     /// Replace a trace that is already there
     #[arg(long)]
     force: bool,
-    /// The device APIs to record [default: all that this devprof can]
+    /// The device APIs to record [default: all but torch; torch alone adds to those]
     #[arg(long, value_enum, value_delimiter = ',')]
     api: Vec<Api>,
+    /// More of PyTorch, which costs more; it turns torch on
+    #[arg(long, value_name = "WORDS", value_delimiter = ',', value_parser = ["lines", "modules", "memory"])]
+    torch: Vec<String>,
     /// Print no summary
     #[arg(short, long)]
     quiet: bool,
@@ -68,7 +71,7 @@ pub(crate) struct Arguments {
 }
 
 impl Arguments {
-    pub(crate) fn run(self) -> Result<ExitCode> {
+    pub(crate) fn run(mut self) -> Result<ExitCode> {
         ensure!(
             self.duration != Some(Duration::ZERO),
             "--duration 0 would record nothing; give a time such as 10s"
@@ -77,6 +80,8 @@ impl Arguments {
         let executable = recording::find(&self.program[0])?;
         let mut command = Command::new(&self.program[0]);
         command.args(&self.program[1..]);
+        self.api.extend((!self.torch.is_empty()).then_some(Api::Torch));
+        command.envs((!self.torch.is_empty()).then(|| (recording::torch::VARIABLE, self.torch.join(","))));
         let mut hooked = recording::inject(&mut command, &self.api)?;
         let ranges = self.capture.prepare(&mut command, &hooked)?;
         self.instruments.prepare(&mut command, &mut hooked, &executable)?;

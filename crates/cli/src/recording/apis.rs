@@ -20,10 +20,10 @@ pub(crate) enum Api {
     Ggml,
     Vulkan,
     Metal,
+    /// PyTorch's ops, which are recorded only if this is named
+    Torch,
     /// Only what the program marks itself
     None,
-    #[value(hide = true)]
-    Torch,
 }
 
 /// The APIs whose hooks are on.
@@ -42,25 +42,23 @@ impl Api {
         match self {
             Self::None => true,
             _ if library::BYTES.is_empty() => false,
-            Self::Opencl => true,
+            Self::Opencl | Self::Torch => true,
             Self::Nvtx | Self::Vulkan => cfg!(target_pointer_width = "64"),
             Self::Metal => cfg!(target_os = "macos"),
             Self::Cuda => cfg!(all(target_os = "linux", target_pointer_width = "64")),
             Self::Ggml => {
                 cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))
             }
-            _ => false,
         }
     }
 }
 
 pub(super) const INSERTED: &str = "DYLD_INSERT_LIBRARIES";
 
-/// Prepares `command` for the APIs asked for, or for all if none was.
+/// Prepares `command` for the APIs asked for, or for all if none was. PyTorch alone is added to them, as its kernels come through one.
 pub(crate) fn inject(command: &mut Command, wanted: &[Api]) -> Result<Hooked> {
     if let Some(api) = wanted.iter().find(|api| !api.is_available()) {
         let why = match api {
-            Api::Torch => "",
             _ if cfg!(windows) => ", as on Windows only what the program marks itself is recorded",
             Api::Metal if !cfg!(target_os = "macos") => ", which is only on macOS",
             Api::Cuda | Api::Ggml if !cfg!(target_os = "linux") => " on any system but Linux",
@@ -68,7 +66,9 @@ pub(crate) fn inject(command: &mut Command, wanted: &[Api]) -> Result<Hooked> {
         };
         bail!("this devprof cannot record {}{why}; leave it out of --api", api.name());
     }
-    let is_on = |api: Api| api.is_available() && (wanted.is_empty() || wanted.contains(&api));
+    let is_on = |api: Api| {
+        api.is_available() && (wanted.iter().all(|api| *api == Api::Torch) || wanted.contains(&api))
+    };
     let mut hooked = Hooked { apis: Vec::new(), taken: Vec::new() };
     if library::BYTES.is_empty() {
         return Ok(hooked);
@@ -79,6 +79,10 @@ pub(crate) fn inject(command: &mut Command, wanted: &[Api]) -> Result<Hooked> {
         outcome => outcome?,
     };
     command.env(settings::LIBRARY, &ours);
+    if wanted.contains(&Api::Torch) {
+        super::torch::inject(command, &ours)?;
+        hooked.apis.push(Api::Torch);
+    }
     if is_on(Api::Vulkan) {
         super::vulkan::inject(command, &ours)?;
         hooked.apis.push(Api::Vulkan);
@@ -102,7 +106,7 @@ pub(crate) fn inject(command: &mut Command, wanted: &[Api]) -> Result<Hooked> {
     if is_on(Api::Ggml) {
         match preload(command, &ours) {
             true => hooked.apis.push(Api::Ggml),
-            false if wanted.is_empty() => {}
+            false if !wanted.contains(&Api::Ggml) => {}
             false => bail!(
                 "ggml cannot be recorded, as {} has a space in it; set XDG_CACHE_HOME to another folder",
                 ours.display()

@@ -46,6 +46,17 @@ fn unpack_in(folder: &Path) -> io::Result<PathBuf> {
     Ok(library)
 }
 
+/// Makes a file in a folder that is beside the library, unless it is there already.
+pub(super) fn write_beside(folder: &Path, name: &str, text: &str) -> io::Result<()> {
+    if !fs::read_to_string(folder.join(name)).is_ok_and(|found| found == text) {
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(text.as_bytes())?;
+        draft.persist(folder.join(name))?;
+    }
+    Ok(())
+}
+
 #[cfg(unix)]
 fn user() -> u32 {
     // SAFETY: the call has no arguments and cannot fail.

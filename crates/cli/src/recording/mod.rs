@@ -6,6 +6,7 @@ mod conclude;
 mod library;
 mod metal;
 mod program;
+pub(crate) mod torch;
 mod unseen;
 mod vulkan;
 mod watcher;

@@ -78,6 +78,7 @@ impl Unseen {
                 (Api::Cuda, "CUDA calls, "),
                 (Api::Vulkan, "Vulkan calls, "),
                 (Api::Metal, "Metal's command buffers, "),
+                (Api::Torch, "PyTorch's ops (through PYTHONPATH, which `python -I` and `-E` ignore), "),
                 (Api::Nvtx, "NVTX ranges, "),
                 (Api::Ggml, "graphs of a ggml that is a shared library, "),
             ];

@@ -1,9 +1,8 @@
 //! Switching the Vulkan layer on, with nothing installed.
 
-use std::io::Write;
+use std::env;
 use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 
@@ -26,17 +25,8 @@ fn write_manifest(folder: &Path, ours: &Path) -> Result<()> {
         "description": "devprof record",
         "functions": {"vkNegotiateLoaderLayerInterfaceVersion": "devprof_vulkan_negotiate"},
     });
-    let (text, path) = (
-        serde_json::json!({"file_format_version": "1.2.1", "layer": layer}).to_string(),
-        folder.join("devprof.json"),
-    );
-    if fs::read_to_string(&path).ok().as_ref() != Some(&text) {
-        fs::create_dir_all(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(text.as_bytes())?;
-        draft.persist(path)?;
-    }
-    Ok(())
+    let manifest = serde_json::json!({"file_format_version": "1.2.1", "layer": layer});
+    Ok(library::write_beside(folder, "devprof.json", &manifest.to_string())?)
 }
 
 pub(super) fn inject(command: &mut Command, ours: &Path) -> Result<()> {

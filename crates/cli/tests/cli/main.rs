@@ -30,4 +30,5 @@ mod processes;
 mod ranks;
 mod report;
 mod salvage;
+mod torch;
 mod vulkan;

@@ -133,3 +133,19 @@ fn what_is_no_trace_is_named_with_a_remedy() {
     sandbox.devprof(&["report", "empty"]).refused(&["empty", "devprof record"]);
     sandbox.devprof(&["report"]).refused(&["TRACE"]);
 }
+
+#[test]
+fn completions_and_the_man_page_have_the_public_commands() {
+    let sandbox = Sandbox::new();
+    let script = format!(
+        "source <({DEVPROF} completions bash); COMP_WORDS=(devprof record --keep); COMP_CWORD=2; _devprof devprof --keep record; echo $COMPREPLY"
+    );
+    assert_eq!(sandbox.run(&[&needs!(tool("bash")), "-c", &script]).ok().stdout, "--keep-last\n");
+    let page = sandbox.devprof(&["man"]).ok().stdout;
+    assert!(
+        page.contains(".TH devprof 1")
+            && page.contains(".SH \"devprof tune\"")
+            && !page.contains("tuning\\-worker"),
+        "{page}"
+    );
+}

@@ -222,3 +222,23 @@ fn what_only_a_mac_can_do_is_refused_in_plain_words() {
         .refused(&["Instruments", "leave out --signposts"]);
     sandbox.devprof(&["bench", &project("examples/matmul/metal.toml")]).refused(&["only on macOS"]);
 }
+
+#[test]
+fn tracings_spans_get_the_device_time_that_they_launch() {
+    let example = std::path::Path::new(DEVPROF).with_file_name("examples/wgpu_passes");
+    let (_, report) = needs!(lavapipe()).record(
+        &[],
+        &[&needs!(
+            tool(example.to_str().unwrap())
+                .map_err(|_| "the examples, which a plain `cargo test` builds".to_owned())
+        )],
+    );
+    assert_has(
+        row(&report, "ranges", "relaxing"),
+        json!({"count": 10, "device_ns": row(&report, "kernels", "relax")["total_ns"], "file": "crates/cli/examples/wgpu_passes.rs"}),
+    );
+    assert_eq!(
+        number(&row(&report, "ranges", "frame")["device_ns"]),
+        total(&report, "kernels", "total_ns") + total(&report, "copies", "total_ns")
+    );
+}

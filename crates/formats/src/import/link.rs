@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use devprof_text::counted;
-use devprof_trace::{Kind, Trace};
+use devprof_trace::{Kind, Trace, mark_fallbacks};
 
 use super::builder::{Builder, UNKNOWN_PROCESS};
 
@@ -46,25 +46,6 @@ fn settle_processes(builder: &mut Builder) {
     for process in processes {
         process.host = process.host.take().or_else(|| builder.host.clone());
         process.rank = process.rank.or(builder.rank);
-    }
-}
-
-/// PyTorch's boxed CPU fallback begins by moving the op's tensors with `aten::_to_cpu`.
-fn mark_fallbacks(trace: &mut Trace) {
-    let Some(to_cpu) = trace.names.iter().position(|name| name == "aten::_to_cpu") else { return };
-    let spans = &mut trace.spans;
-    let mut ops: Vec<_> = (0..spans.len()).filter(|&row| spans.kind[row] == Kind::Op).collect();
-    ops.sort_by_key(|&row| (spans.track[row], spans.start[row], Reverse(spans.duration[row])));
-    let mut open: Vec<usize> = Vec::new();
-    for row in ops {
-        while open
-            .pop_if(|outer| spans.track[*outer] != spans.track[row] || spans.end(*outer) < spans.end(row))
-            .is_some()
-        {}
-        if let Some(&outer) = open.last().filter(|_| spans.name[row].index() == to_cpu) {
-            spans.kind[outer] = Kind::Fallback;
-        }
-        open.push(row);
     }
 }
 

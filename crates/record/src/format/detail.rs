@@ -133,6 +133,10 @@ tagged! {
         13 Direction { direction: Direction },
         /// It becomes an attribute.
         14 Fact { key: &'a str, value: u64 },
+        /// Of the tensor before it, in elements.
+        15 Strides { strides: Shape<'a> },
+        /// An op's argument that is no tensor, as Python would print it.
+        16 Argument { position: u32, text: &'a str },
     }
 }
 

@@ -254,6 +254,8 @@ fn describe(kind: Kind, name: &str, details: &[u8]) -> String {
         let _ = match detail {
             Detail::Fact { key, value } => write!(line, " {key}={value}"),
             Detail::Source { .. }
+            | Detail::Strides { .. }
+            | Detail::Argument { .. }
             | Detail::Resources { .. }
             | Detail::Pageable { .. }
             | Detail::Nvtx { .. } => Ok(()),

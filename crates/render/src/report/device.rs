@@ -106,4 +106,20 @@ pub(super) fn memory(page: &mut Page, report: &Report) {
             count(row.frees),
         ]
     });
+    let is_told =
+        |row: &&devprof_analysis::MemoryRow| row.live_at_peak.iter().any(|live| live.made_in.is_some());
+    let live: Vec<_> = report
+        .memory
+        .iter()
+        .filter(is_told)
+        .flat_map(|row| row.live_at_peak.iter().map(move |live| (row.device, live)))
+        .collect();
+    page.table(["Live at the peak, made in", "device", "buffers", "bytes"], &live, |(device, live)| {
+        [
+            live.made_in.clone().unwrap_or("(no op or range)".into()),
+            count(u64::from(*device)),
+            count(live.buffers),
+            bytes(live.bytes),
+        ]
+    });
 }

@@ -165,6 +165,20 @@ impl Builder {
                     (details.direction, details.blocking, details.route) =
                         (Some(direction), Some(blocking), route);
                 }
+                Detail::Strides { strides } => {
+                    let strides = strides.to_vec().into_iter().map(|stride| stride as i64).collect();
+                    details
+                        .tensors
+                        .last_mut()
+                        .into_iter()
+                        .zip([strides])
+                        .for_each(|(tensor, strides)| tensor.strides = Some(strides));
+                }
+                Detail::Argument { position, text } => {
+                    let position = position.min(255) as usize;
+                    details.arguments.resize(details.arguments.len().max(position + 1), names.intern(""));
+                    details.arguments[position] = names.intern(text);
+                }
                 Detail::Threads { size } => details.threads = Some(size),
                 Detail::Block { size } => details.block = Some(size),
                 Detail::Tensor { role, device, dtype, shape, buffer } => {
@@ -242,6 +256,7 @@ impl Builder {
         losses.describe(capture, session, running, vanished as u64);
         capture.dropped = capture.dropped.saturating_add(dropped);
         windows.apply(&mut trace);
+        crate::mark_fallbacks(&mut trace);
         trace
     }
 }

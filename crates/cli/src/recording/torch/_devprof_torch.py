@@ -1,0 +1,184 @@
+"""Hooks PyTorch, which has just been imported."""
+
+from __future__ import annotations
+
+import ctypes
+import fcntl
+import functools
+import hashlib
+import os
+import shlex
+import subprocess
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from ctypes import c_bool, c_char_p, c_size_t, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+import torch  # type: ignore[import-not-found]
+
+HERE = Path(__file__).parent
+WANTED = os.environ.get("DEVPROF_TORCH", "").split(",")
+# Its calls are short, so they keep the interpreter's lock.
+RECORDER = ctypes.PyDLL(os.environ["DEVPROF_LIBRARY"])
+NO_WORDS = (c_size_t * 1)()
+
+
+def function(name: str, result: Any, *arguments: Any) -> Any:
+    found = getattr(RECORDER, f"devprof_{name}")
+    found.restype, found.argtypes = result, arguments
+    return found
+
+
+begin = function("torch_begin", c_uint64, c_bool, c_char_p, c_void_p, c_size_t)
+end = function("v1_end", None, c_uint64)
+step = function("v1_step", None)
+copy = function("torch_copy", c_uint64, c_char_p, c_char_p, c_uint64, c_bool)
+memory = function("torch_memory", None)
+say = function("torch_say", None, c_char_p, c_bool)
+
+
+def compiled() -> Path:
+    """The fast hook, built once for each installation of PyTorch."""
+    own = Path(torch.__file__).parent
+    made = (
+        HERE
+        / f"hook-{hashlib.sha256(f'{own} {torch.__version__} {torch.version.git_version}'.encode()).hexdigest()[:16]}.so"
+    )
+    with open(made.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if made.exists():
+            return made
+        say(b"compiling the hook for this PyTorch, which happens once", False)
+        command = shlex.split(os.environ.get("CXX", "c++")) + [
+            "-O2",
+            "-DNDEBUG",
+            "-shared",
+            "-fPIC",
+            "-fvisibility=hidden",
+            "-w",
+        ]
+        command += ["-std=c++20" if torch.__version__ >= "2.10" else "-std=c++17"]
+        command += [f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}", f"-I{own}/include"]
+        # conda keeps the headers apart.
+        command += ["-idirafter", f"{sys.prefix}/include", str(HERE / "hook.cpp"), "-o", f"{made}.draft"]
+        command += [f"-L{own}/lib", f"-Wl,-rpath,{own}/lib", "-lc10", "-ltorch_cpu"]
+        command += ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
+        ran = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+        if ran.returncode != 0:
+            errors = [line for line in ran.stderr.splitlines() if "error" in line]
+            raise OSError(errors[0] if errors else f"{command[0]} failed")
+        os.replace(f"{made}.draft", made)
+    return made
+
+
+def hook_quickly() -> None:
+    table = (c_void_p * 5)(*(ctypes.cast(own, c_void_p) for own in (begin, end, step, copy, memory)))
+    ctypes.PyDLL(str(compiled())).devprof_install(
+        table, c_bool("lines" in WANTED), c_bool("memory" in WANTED)
+    )
+
+
+@functools.cache
+def address(text: str) -> int:
+    """Of a string that lasts."""
+    strdup = ctypes.CDLL(None).strdup
+    strdup.restype = c_size_t
+    return int(strdup(text.encode()))
+
+
+def hook_slowly() -> None:
+    from torch.optim.optimizer import register_optimizer_step_post_hook  # type: ignore[import-not-found]
+    from torch.utils._python_dispatch import TorchDispatchMode  # type: ignore[import-not-found]
+
+    def dispatch(_self: Any, op: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        words: list[int] = []
+        for own in args:
+            if (
+                type(own) in (torch.Tensor, torch.nn.Parameter)
+                and own.layout == torch.strided
+                and not own.is_nested
+            ):
+                words += [1 | own.dim() << 8 | 1 << 16, address(str(own.dtype)[6:]), address(str(own.device))]
+                words += [*own.shape, *own.stride()]
+        span = begin(False, op._schema.name.encode(), (c_size_t * (len(words) + 1))(*words), len(words))
+        try:
+            return op(*args, **(kwargs or {}))
+        finally:
+            end(span)
+
+    type("Recording", (TorchDispatchMode,), {"__torch_dispatch__": dispatch})().__enter__()
+    register_optimizer_step_post_hook(eagerly(step))
+
+
+def eagerly(act: Callable[[], None]) -> Callable[..., None]:
+    def hook(*_: Any) -> None:
+        if not torch.compiler.is_compiling():
+            act()
+
+    return hook
+
+
+def begin_the_first_step() -> None:
+    """It begins as the first optimizer is made, and each ends with an optimizer's step."""
+    make, is_made = torch.optim.Optimizer.__init__, threading.Event()
+
+    @functools.wraps(make)
+    def make_and_mark(*args: Any, **kwargs: Any) -> None:
+        make(*args, **kwargs)
+        if not torch.compiler.is_compiling() and not is_made.is_set():
+            is_made.set()
+            step()
+
+    setattr(torch.optim.Optimizer, "__init__", make_and_mark)  # noqa: B010
+
+
+def name_modules() -> None:
+    names: weakref.WeakKeyDictionary[Any, bytes] = weakref.WeakKeyDictionary()
+    open_spans: dict[int, list[tuple[int, int]]] = {}
+
+    def before(module: Any, _inputs: Any) -> None:
+        if torch.compiler.is_compiling():
+            return
+        if module not in names:
+            for path, inner in module.named_modules():
+                names[inner] = (f"{path} ({type(inner).__name__})" if path else type(inner).__name__).encode()
+        open_spans.setdefault(threading.get_ident(), []).append(
+            (id(module), begin(True, names[module], NO_WORDS, 0))
+        )
+
+    def after(module: Any, _inputs: Any, _output: Any) -> None:
+        if torch.compiler.is_compiling():
+            return
+        own = open_spans.get(threading.get_ident())
+        if own and own[-1][0] == id(module):
+            end(own.pop()[1])
+
+    torch.nn.modules.module.register_module_forward_pre_hook(before)
+    torch.nn.modules.module.register_module_forward_hook(after, always_call=True)
+
+
+def install() -> None:
+    try:
+        hook_quickly()
+    except OSError as why:
+        text = (
+            f"PyTorch's fast hook cannot be used ({why}); install a C++ compiler, or name one in CXX. The slower one that "
+            "stands in sees only the ops that are dispatched on the main thread and in its backward pass, and no ranges, "
+            "copies, fallbacks, lines or memory, and torch.compile runs eagerly under it"
+        )
+        say(text.encode(errors="replace"), True)
+        hook_slowly()
+    begin_the_first_step()
+    if "modules" in WANTED:
+        name_modules()
+
+
+try:
+    install()
+except Exception as failure:  # noqa: BLE001
+    say(
+        f"PyTorch {torch.__version__} may not be recorded in full: {failure!r}".encode(errors="replace"), True
+    )

@@ -1,0 +1,37 @@
+//! Having Python hook PyTorch, through a `sitecustomize` on its path.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::library;
+
+/// Its words are those of `--torch`.
+pub(crate) const VARIABLE: &str = "DEVPROF_TORCH";
+
+const FILES: [(&str, &str); 3] = [
+    ("sitecustomize.py", include_str!("sitecustomize.py")),
+    ("_devprof_torch.py", include_str!("_devprof_torch.py")),
+    ("hook.cpp", include_str!("hook.cpp")),
+];
+
+pub(super) fn inject(command: &mut Command, ours: &Path) -> Result<()> {
+    let folder = ours.with_extension(format!(
+        "torch{:08x}",
+        crc32fast::hash(FILES.map(|file| file.1).concat().as_bytes())
+    ));
+    for (name, text) in FILES {
+        library::write_beside(&folder, name, text).with_context(|| {
+            format!(
+                "cannot unpack PyTorch's hook into {}; set XDG_CACHE_HOME to another folder",
+                folder.display()
+            )
+        })?;
+    }
+    let others = env::var_os("PYTHONPATH").filter(|others| !others.is_empty());
+    let others = others.iter().flat_map(env::split_paths).filter(|other| !library::is_ours(other));
+    command.env("PYTHONPATH", env::join_paths([folder].into_iter().chain(others))?);
+    Ok(())
+}

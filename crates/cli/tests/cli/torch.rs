@@ -1,0 +1,120 @@
+//! Recording an unmodified PyTorch program.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// These tests share a cache, so that the hook is compiled once.
+fn sandbox() -> Sandbox {
+    Sandbox::new().with("XDG_CACHE_HOME", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache/torch"))
+}
+
+fn script() -> String {
+    project("crates/cli/tests/programs/train.py")
+}
+
+fn counts(report: &Value, table: &str) -> Value {
+    json!(
+        rows(report, table)
+            .iter()
+            .map(|row| (row["name"].as_str().unwrap(), &row["count"]))
+            .collect::<BTreeMap<_, _>>()
+    )
+}
+
+#[test]
+fn a_resnet_has_torch_profilers_counts_and_the_same_losses() {
+    let (sandbox, python) = (sandbox(), needs!(torch()));
+    let (ran, report) = sandbox.record(&["--api", "torch"], &[&python, &script(), "resnet"]);
+    assert_eq!(ran.stdout, sandbox.run(&[&python, &script(), "resnet"]).ok().stdout);
+    assert_eq!(counts(&report, "ops"), sandbox.run(&[&python, &script(), "profiled"]).json());
+    assert_has(&report["capture"], json!({"complete": true, "warnings": []}));
+    assert_eq!(
+        (&report["step_time"]["count"], &row(&report, "ranges", "Optimizer.step#SGD.step")["count"]),
+        (&json!(3), &json!(3))
+    );
+    // ResNet-18 takes 37 million multiplications for an image of this size, less its last layer.
+    assert_eq!(row(&report, "ops", "aten::convolution")["flops"], 3 * 2 * 2 * 37_011_456u64);
+    let by_shape = sandbox.report(&["trace", "--by-shape", "--name", "aten::addmm"]);
+    assert_eq!(by_shape["ops"][0]["shape"], "Float[1000] Float[2,512] Float[512,1000]");
+}
+
+#[test]
+fn fallbacks_are_those_that_the_lazy_back_end_counts() {
+    let (ran, report) = sandbox().record(&["--api", "torch"], &[&needs!(torch()), &script(), "lazy"]);
+    assert_eq!(counts(&report, "fallbacks"), ran.json());
+    assert_has(row(&report, "fallbacks", "aten::special_i0e"), json!({"count": 3, "copy_bytes": 3 * 800}));
+    assert_eq!(row(&report, "copies", "device_to_host")["scalars"], 1);
+}
+
+#[test]
+fn threads_workers_and_compiled_models_work_and_are_recorded() {
+    let (sandbox, python) = (sandbox(), needs!(torch()));
+    let (ran, report) = sandbox.record(&["--torch", "lines,modules,memory"], &[&python, &script(), "busy"]);
+    assert_eq!(ran.stdout, sandbox.run(&[&python, &script(), "busy"]).ok().stdout);
+    assert_eq!(
+        ["aten::erfinv", "aten::lgamma", "CompiledFunctionBackward"]
+            .map(|name| number(&row(&report, "ops", name)["count"])),
+        [1, 8, 4]
+    );
+}
+
+#[test]
+fn lines_modules_and_memory_come_on_request() {
+    let (_, report) =
+        sandbox().record(&["--torch", "lines,modules,memory"], &[&needs!(torch()), &script(), "small"]);
+    let line = std::fs::read_to_string(script())
+        .unwrap()
+        .lines()
+        .position(|line| line.contains(".square()"))
+        .unwrap()
+        + 1;
+    assert_has(row(&report, "ops", "aten::square"), json!({"file": script(), "line": line}));
+    assert_eq!(
+        ["Sequential", "1 (Tanh)", "2 (Linear)"].map(|name| number(&row(&report, "ranges", name)["count"])),
+        [2; 3]
+    );
+    let memory = &report["memory"][0];
+    assert_eq!(total(memory, "live_at_peak", "bytes"), number(&memory["peak_bytes"]));
+    assert!(
+        rows(memory, "live_at_peak")
+            .contains(&json!({"made_in": "aten::tanh", "buffers": 1, "bytes": 512 * 1024 * 4})),
+        "{memory:#}"
+    );
+}
+
+#[test]
+fn with_no_compiler_a_slower_hook_stands_in_and_says_so() {
+    let sandbox = Sandbox::new().with("CXX", "absent").with("PYTHONPATH", "own");
+    sandbox.write("own/sitecustomize.py", "import sys; print('its own ran', file=sys.stderr)");
+    let (ran, report) = sandbox.record(&["--api", "torch"], &[&needs!(torch()), &script(), "small"]);
+    assert_says(&report["capture"]["warnings"], &["fast hook cannot be used", "install a C++ compiler"]);
+    assert_says(&ran.stderr, &["its own ran"]);
+    assert_has(
+        row(&report, "ops", "aten::addmm"),
+        json!({"count": 4, "flops": 2 * 2 * 512 * 1024 * (256 + 8)}),
+    );
+    assert_eq!(
+        (&report["step_time"]["count"], &row(&report, "ops", "aten::tanh_backward")["count"]),
+        (&json!(2), &json!(2))
+    );
+}
+
+#[test]
+fn the_slow_rank_of_a_torchrun_job_is_named() {
+    let (sandbox, python) = (sandbox().with("GLOO_SOCKET_IFNAME", "lo"), needs!(torch()));
+    let launch = format!(
+        "{python} -m torch.distributed.run --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1 --nproc-per-node 2"
+    );
+    sandbox.shell(&format!(
+        "{launch} --no-python {DEVPROF} record -q --api torch -o job -- {python} {} ranks",
+        script()
+    ));
+    let report = sandbox.report(&["job"]);
+    assert_eq!(
+        (rows(&report, "ranks").len(), &row(&report, "findings", "straggler")["rank"]),
+        (2, &json!(1))
+    );
+}
