@@ -11,6 +11,10 @@ const DISPATCHES: u64 = 50_000;
 const BATCH: u64 = 100;
 
 pub(crate) fn run() -> Result<()> {
+    [("0", "back to back"), ("1", "with a barrier after each")].into_iter().try_for_each(one)
+}
+
+fn one((barriers, how): (&str, &str)) -> Result<()> {
     let folder = tempfile::tempdir()?;
     cost(Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../cli/tests/vulkan/build")).arg(folder.path()))
         .context("scripts/install-test-tools installs what this needs")?;
@@ -22,7 +26,7 @@ pub(crate) fn run() -> Result<()> {
                 .arg(std::env::current_exe()?)
                 .args(format!("{AS_DEVPROF} record --force {options}").split(' ').map(OsString::from));
         }
-        command.args(["./dispatches", &DISPATCHES.to_string(), &BATCH.to_string()]).args(last);
+        command.args(["./dispatches", &DISPATCHES.to_string(), &BATCH.to_string(), barriers]).args(last);
         Ok(cost(command.current_dir(&folder))?.stdout.trim().parse::<f64>()? / 1000.0 / DISPATCHES as f64)
     };
     let candidates: Vec<Candidate> = vec![
@@ -31,7 +35,7 @@ pub(crate) fn run() -> Result<()> {
         ("devprof record --submits-only", Box::new(|| timed(Some("-o light --submits-only"), None))),
         ("untraced", Box::new(|| timed(None, None))),
     ];
-    println!(" a dispatch, with a submit and a wait after each {BATCH} (target: 1.1 ×)");
+    println!(" a dispatch, {how}, and a wait after each {BATCH} (target: 1.1 ×)");
     compare(21, "µs", candidates)?;
     let report = report(&folder.path().join("trace"))?;
     ensure!(

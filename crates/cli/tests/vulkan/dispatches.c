@@ -1,4 +1,4 @@
-/* dispatches COUNT BATCH [timestamps]: tiny dispatches, each batch recorded, submitted and waited for. Prints the nanoseconds
+/* dispatches COUNT BATCH BARRIERS [timestamps]: tiny dispatches, each batch recorded, submitted and waited for. Prints the nanoseconds
  * that they took. With `timestamps` it writes and reads one on either side of each, as any profiler must. */
 #include <time.h>
 
@@ -11,7 +11,7 @@ static long long now(void) {
 }
 
 int main(int count, char **arguments) {
-    int all = atoi(arguments[1]), batch = atoi(arguments[2]), is_timed = count > 3;
+    int all = atoi(arguments[1]), batch = atoi(arguments[2]), has_barriers = atoi(arguments[3]), is_timed = count > 4;
     uint64_t *ticks = calloc(2 * batch, 8);
     set_up();
     VkPipeline pipeline = new_pipeline("tiny", 0);
@@ -28,6 +28,7 @@ int main(int count, char **arguments) {
             if (is_timed) vkCmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, stamps, 2 * i);
             vkCmdDispatch(commands, 1, 1, 1);
             if (is_timed) vkCmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, stamps, 2 * i + 1);
+            if (has_barriers) barrier(commands);
         }
         CHECK(vkEndCommandBuffer(commands));
         run_on(queue, commands);

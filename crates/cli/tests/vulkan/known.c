@@ -36,7 +36,10 @@ static void plain(void) {
     dispatch(copy(commands, staging, words, BYTES), new_pipeline("plain", 0), 70);
     dispatch(dispatch(commands, new_pipeline(NULL, 0), 2), new_pipeline(NULL, 1), 3);
     FIND(vkCmdBeginDebugUtilsLabelEXT)(commands, INFO(VkDebugUtilsLabelEXT, DEBUG_UTILS_LABEL_EXT, .pLabelName = "labelled"));
-    dispatch(commands, new_pipeline(NULL, 1), 4);
+    /* With no rounds they change nothing, so they need no barriers. */
+    bind(commands, new_pipeline(NULL, 1), 0);
+    for (int i = 0; i < 4; i++) vkCmdDispatch(commands, 2, 1, 1);
+    barrier(commands);
     FIND(vkCmdEndDebugUtilsLabelEXT)(commands);
     run_on(queue, ended(commands));
 }

@@ -117,8 +117,9 @@ impl Called {
         self.timed(Kind::Call, || {
             let Some(buffer) = self.device.buffer(handle) else { return pass() };
             let mut buffer = lock(&buffer);
+            let shared = buffer.now.recording.last_end.filter(|_| !self.device.has_unseen_work.load(Relaxed));
             // SAFETY: such a command is outside any render pass.
-            let start = guarded(|| unsafe { buffer.stamp() }).flatten();
+            let start = shared.or_else(|| guarded(|| unsafe { buffer.stamp() })?);
             if self.device.is_lavapipe && self.device.has_graphics.load(Relaxed) {
                 // SAFETY: as above.
                 guarded(|| unsafe { buffer.stamp() });
@@ -127,6 +128,7 @@ impl Called {
             guarded(|| {
                 // SAFETY: as above.
                 let (end, (title, details)) = (unsafe { buffer.stamp() }, describe(&buffer.now));
+                buffer.now.recording.last_end = end;
                 let title = title
                     .unwrap_or_else(|| Title { text: self.hook.name.into(), is_given: kind != Kind::Kernel });
                 buffer.now.recording.steps.push(Step::Work(Work {
@@ -157,11 +159,29 @@ unsafe fn execute(
             run(&[handle]);
         }
         on.device.with_buffer(primary, |Buffer { now, family, .. }| {
+            now.recording.last_end = None;
             super::commands::name_pass(now, inner.as_ref().and_then(|inner| inner.first_graphics.as_ref()));
             // SAFETY: the primary is being recorded.
             inner.map(|inner| unsafe { now.recording.include(family, primary, &inner) })
         });
     }
+}
+
+/// A command that may take time, and is no work of its own.
+fn pause(on: Called, handle: vk::CommandBuffer, pass: impl FnOnce()) {
+    on.device.with_buffer(handle, |buffer| buffer.now.recording.last_end = None);
+    pass();
+}
+
+/// Whether a function that has no hook may be a command that takes time.
+pub(super) fn may_be_work(name: &[u8]) -> bool {
+    const VERBS: [&str; 7] = ["Set", "Bind", "Push", "Draw", "Write", "Insert", "Reset"];
+    const PLAIN: [&str; 6] =
+        ["Query", "Subpass", "ClearAttachments", "TransformFeedback", "Conditional", "Debug"];
+    let name = String::from_utf8_lossy(name);
+    name.strip_prefix("vkCmd").is_some_and(|rest| {
+        !VERBS.iter().any(|verb| rest.starts_with(verb)) && !PLAIN.iter().any(|word| rest.contains(word))
+    })
 }
 
 hooks! {
@@ -194,6 +214,16 @@ hooks! {
         on.device.with_buffer(handle, |Buffer { now, .. }| now.ended = Some(Arc::new(std::mem::take(&mut now.recording).finish())));
         on.timed(Kind::Call, pass)
     };
+    vkCmdPipelineBarrier(
+        handle: vk::CommandBuffer, from: u32, to: u32, flags: u32, a: u32, memory: usize, b: u32, buffers: usize, c: u32, images: usize,
+    ) -> () => pause(on, handle, pass);
+    vkCmdPipelineBarrier2 | vkCmdPipelineBarrier2KHR(handle: vk::CommandBuffer, info: usize) -> () => pause(on, handle, pass);
+    vkCmdWaitEvents(
+        handle: vk::CommandBuffer, count: u32, events: usize, from: u32, to: u32, a: u32, memory: usize, b: u32, buffers: usize, c: u32, images: usize,
+    ) -> () => pause(on, handle, pass);
+    vkCmdWaitEvents2 | vkCmdWaitEvents2KHR(handle: vk::CommandBuffer, count: u32, events: usize, infos: usize) -> () => pause(on, handle, pass);
+    vkCmdCopyQueryPoolResults(handle: vk::CommandBuffer, pool: u64, first: u32, count: u32, to: u64, at: u64, stride: u64, flags: u32) -> () =>
+        pause(on, handle, pass);
     vkCmdExecuteCommands(handle: vk::CommandBuffer, count: u32, all: *const vk::CommandBuffer) -> () =>
         on.timed(Kind::Call, || execute(on, handle, array(all, count), |some| next(handle, some.len() as u32, some.as_ptr())));
 }

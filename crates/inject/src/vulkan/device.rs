@@ -37,6 +37,8 @@ pub(super) struct Device {
     /// Once it has drawn, the lavapipe of Mesa 22 takes a timestamp only at the next one, so a start needs another after it.
     pub(super) is_lavapipe: bool,
     pub(super) has_graphics: AtomicBool,
+    /// An extension has given it such commands, whose time a shared timestamp would charge to the next work.
+    pub(super) has_unseen_work: AtomicBool,
     pub(super) recorded: Arc<devprof_record::Device>,
     pub(super) families: Vec<Arc<Family>>,
     pub(super) queues: RwLock<ByHandle<Arc<Queue>>>,
@@ -156,6 +158,7 @@ pub(super) unsafe fn add(
                 .device_name_as_c_str()
                 .is_ok_and(|name| name.to_bytes().starts_with(b"llvmpipe")),
             has_graphics: false.into(),
+            has_unseen_work: false.into(),
             recorded,
             queues: RwLock::default(),
             buffers: RwLock::default(),

@@ -77,6 +77,10 @@ unsafe extern "system" fn of_device(handle: vk::Device, name: *const c_char) -> 
         }
         let next = (device.find)(handle, name)
             .filter(|_| !device.hidden.iter().any(|own| own.to_bytes() == text))?;
-        Some(hook::named(text).unwrap_or(next))
+        let own = hook::named(text);
+        device
+            .has_unseen_work
+            .fetch_or(own.is_none() && buffer::may_be_work(text), std::sync::atomic::Ordering::Relaxed);
+        Some(own.unwrap_or(next))
     }
 }

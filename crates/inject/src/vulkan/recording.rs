@@ -51,6 +51,8 @@ pub(super) struct Recording {
     pub(super) first_graphics: Option<Arc<super::shaders::Pipeline>>,
     /// Why it writes no timestamps.
     pub(super) untimed: Option<&'static str>,
+    /// The timestamp after the last work, while nothing that takes time has followed it. It serves as the next one's start.
+    pub(super) last_end: Option<u32>,
     is_simultaneous: bool,
     /// The piece that is being filled.
     current: Option<usize>,
@@ -76,6 +78,7 @@ impl Recording {
     /// Writes a timestamp for when all earlier work is done. With that stage at both ends, no time is charged twice.
     /// `commands` must be outside any render pass.
     pub(super) unsafe fn stamp(&mut self, family: &Arc<Family>, commands: vk::CommandBuffer) -> Option<u32> {
+        self.last_end = None;
         if self.untimed.is_some() {
             return None;
         }
