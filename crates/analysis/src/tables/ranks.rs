@@ -132,9 +132,13 @@ fn fit(first: &[Run], other: &[Run]) -> Option<Fit> {
             pairs.iter().map(|(a, b)| length(&(a.start..a.end)).min(length(&(b.start..b.end)))).collect(),
             50,
         );
-        // A thread may be woken late.
-        let least = if first[0].is_on_host { 2_000_000 } else { 50_000 };
-        (spread_ns <= (exchange / 4).clamp(least, 2_000_000)).then_some(Fit { shift, offset_ns, spread_ns })
+        // A thread may be woken late, more so on a busy machine, where that is still little beside a long wait.
+        let waits = pairs.iter().map(|(a, b)| length(&(a.start..a.end)).max(length(&(b.start..b.end))));
+        let allowed = match first[0].is_on_host {
+            true => (quantile(waits.collect(), 50) / 10).clamp(2_000_000, 20_000_000),
+            false => (exchange / 4).clamp(50_000, 2_000_000),
+        };
+        (spread_ns <= allowed).then_some(Fit { shift, offset_ns, spread_ns })
     };
     let fits: Vec<_> = (-MAX_SHIFT..=MAX_SHIFT).filter_map(shifted).collect();
     // Very regular steps fit at several shifts, and then the least is the likeliest.

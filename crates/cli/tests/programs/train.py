@@ -103,6 +103,8 @@ def ranks():
     torch.distributed.init_process_group("gloo")
     model = nn.parallel.DistributedDataParallel(nn.Linear(64, 64))
     losses = train(model, torch.randn(12, 8, 64), lambda: time.sleep(0.15 * (os.environ["RANK"] == "1")))
+    # Gloo's thread may still be letting go of the last gradients, which is not safe while Python ends.
+    torch.distributed.barrier()
     torch.distributed.destroy_process_group()
     return losses
 
