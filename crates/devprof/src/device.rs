@@ -1,8 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use devprof_record::format::SampleSource;
-use devprof_record::{DeviceClock, clock};
+use devprof_record::{DeviceClock, sample_if_due};
 
 use crate::{COMPILED_IN, is_enabled};
 
@@ -91,16 +90,6 @@ impl Clock {
     pub fn sample(&self, read: impl FnMut() -> u64) {
         if is_enabled() {
             sample_if_due(&self.0, read);
-        }
-    }
-}
-
-pub(crate) fn sample_if_due(device: &DeviceClock, mut read: impl FnMut() -> u64) {
-    if device.take_turn_to_sample(clock::now()) {
-        // The first try pays for cold caches.
-        for _ in 0..3 {
-            let (before, ticks, after) = (clock::now_in_order(), read(), clock::now_in_order());
-            devprof_record::sample(device, SampleSource::Timer, before, ticks, after);
         }
     }
 }

@@ -4,9 +4,8 @@ use std::time::{Duration, Instant};
 
 use devprof_record::clock::now;
 use devprof_record::format::{EventId, Kind};
-use devprof_record::{DeviceClock, Name, Ran};
+use devprof_record::{DeviceClock, Name, Ran, sample_if_due};
 
-use crate::device::sample_if_due;
 use crate::{COMPILED_IN, Clock, Queue, Span};
 
 /// The host's side of a launch, which ends when this is dropped.

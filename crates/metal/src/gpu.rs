@@ -5,8 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use devprof_record::format::SampleSource;
-use devprof_record::{Device, DeviceClock, clock, settings};
+use devprof_record::{Device, DeviceClock, settings};
 
 use crate::lock;
 
@@ -78,12 +77,7 @@ impl Gpu {
     }
 
     pub(crate) fn sample_if_due(&self) {
-        if self.clock.take_turn_to_sample(clock::now()) {
-            for _ in 0..2 {
-                let (before, ns, after) = (clock::now_in_order(), (self.now_ns)(), clock::now_in_order());
-                devprof_record::sample(&self.clock, SampleSource::Timer, before, ns, after);
-            }
-        }
+        devprof_record::sample_if_due(&self.clock, self.now_ns);
     }
 }
 

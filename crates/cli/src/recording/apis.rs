@@ -88,18 +88,14 @@ pub(crate) fn inject(command: &mut Command, wanted: &[Api]) -> Result<Hooked> {
         hooked.apis.push(Api::Vulkan);
     }
     if is_on(Api::Metal) {
-        let others = env::var_os(INSERTED).unwrap_or_default();
-        let others =
-            env::split_paths(&others).filter(|path| !path.as_os_str().is_empty() && !library::is_ours(path));
+        let others = library::others_in(INSERTED).into_iter();
         command.env(INSERTED, env::join_paths(others.chain([ours.clone()]))?).env(settings::METAL, "1");
         hooked.apis.push(Api::Metal);
     }
     if is_on(Api::Opencl) {
         const LAYERS: &str = "OPENCL_LAYERS";
-        let others = env::var_os(LAYERS).unwrap_or_default();
         // The first layer is nearest the driver. An outer `devprof record`'s would count each call again.
-        let others =
-            env::split_paths(&others).filter(|path| !path.as_os_str().is_empty() && !library::is_ours(path));
+        let others = library::others_in(LAYERS);
         command.env(LAYERS, env::join_paths([ours.clone()].into_iter().chain(others))?);
         hooked.apis.push(Api::Opencl);
     }
@@ -133,9 +129,8 @@ pub(crate) fn inject(command: &mut Command, wanted: &[Api]) -> Result<Hooked> {
 
 /// The loader splits its list at spaces too, so a path with one cannot be in it.
 fn preload(command: &mut Command, ours: &Path) -> bool {
-    let [others, options] = ["LD_PRELOAD", "ASAN_OPTIONS"].map(|name| env::var_os(name).unwrap_or_default());
-    let others =
-        env::split_paths(&others).filter(|path| !path.as_os_str().is_empty() && !library::is_ours(path));
+    let (others, options) =
+        (library::others_in("LD_PRELOAD").into_iter(), env::var_os("ASAN_OPTIONS").unwrap_or_default());
     let all =
         env::join_paths(others.chain([ours.into()])).ok().filter(|_| !ours.to_string_lossy().contains(' '));
     // AddressSanitizer refuses to start behind any other library, unless it is told that this is meant.

@@ -14,6 +14,12 @@ pub(super) fn is_ours(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
 }
 
+/// The entries of a variable's list of paths, less any that an outer `devprof record` put there.
+pub(super) fn others_in(variable: &str) -> Vec<PathBuf> {
+    let list = env::var_os(variable).unwrap_or_default();
+    env::split_paths(&list).filter(|path| !path.as_os_str().is_empty() && !is_ours(path)).collect()
+}
+
 pub(super) fn unpack() -> Result<PathBuf> {
     let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let caches = [absolute("XDG_CACHE_HOME"), absolute("HOME").map(|home| home.join(".cache"))];
@@ -33,25 +39,18 @@ pub(super) fn unpack() -> Result<PathBuf> {
 
 fn unpack_in(folder: &Path) -> io::Result<PathBuf> {
     let name = format!("{PREFIX}{:08x}{:x}{}", crc32fast::hash(BYTES), BYTES.len(), env::consts::DLL_SUFFIX);
-    let library = std::path::absolute(folder.join(name))?;
+    let library = std::path::absolute(folder.join(&name))?;
     env::join_paths([&library]).map_err(io::Error::other)?;
     make_private(folder)?;
-    if fs::read(&library).is_ok_and(|bytes| bytes == BYTES) {
-        return Ok(library);
-    }
-    // Ranks unpack at the same moment, and a program may have the file loaded.
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(BYTES)?;
-    draft.persist(&library)?;
-    Ok(library)
+    write_unless_there(folder, &name, BYTES).map(|()| library)
 }
 
-/// Makes a file in a folder that is beside the library, unless it is there already.
-pub(super) fn write_beside(folder: &Path, name: &str, text: &str) -> io::Result<()> {
-    if !fs::read_to_string(folder.join(name)).is_ok_and(|found| found == text) {
+/// Ranks unpack at the same moment, and a program may have the file loaded.
+pub(super) fn write_unless_there(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
+    if !fs::read(folder.join(name)).is_ok_and(|found| found == bytes) {
         fs::create_dir_all(folder)?;
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(text.as_bytes())?;
+        draft.write_all(bytes)?;
         draft.persist(folder.join(name))?;
     }
     Ok(())

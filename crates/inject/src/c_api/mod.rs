@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use devprof_metal::Item;
 use devprof_metal::native::{Tracked, captures};
-use devprof_record::clock::{now, now_in_order};
-use devprof_record::format::{Detail, Details, EventId, Kind, SampleSource};
+use devprof_record::clock::now;
+use devprof_record::format::{Detail, Details, EventId, Kind};
 use devprof_record::{DeviceClock, Name, Queue, Ran, is_wanted, signposts};
 
 use types::{Copy, Described, Device, Op, text};
@@ -91,12 +91,8 @@ exported! {
     new_clock(device: Option<&Device>, ns_per_tick: f64, bits: u32) -> Option<&'static DeviceClock> =>
         forever(DeviceClock::new(Some(Arc::clone(&device?.inner)), ns_per_tick, bits, 1));
     sample_clock(clock: Option<&DeviceClock>, read: Option<unsafe extern "C" fn(*mut c_void) -> u64>, context: *mut c_void) -> () => {
-        let (read, clock) = (read?, wanted().and(clock).filter(|clock| clock.take_turn_to_sample(now()))?);
-        // The first try pays for cold caches.
-        for _ in 0..3 {
-            let (before, ticks, after) = (now_in_order(), read(context), now_in_order());
-            devprof_record::sample(clock, SampleSource::Timer, before, ticks, after);
-        }
+        let (read, clock) = (read?, wanted().and(clock)?);
+        devprof_record::sample_if_due(clock, || read(context));
         None
     };
     allocated(device: Option<&Device>, buffer: u64, bytes: u64) -> () =>

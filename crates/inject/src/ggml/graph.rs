@@ -126,10 +126,12 @@ impl Graph {
     fn note(&mut self, ggml: &Ggml, node: Tensor, backend: &str, is_timed: bool) -> EventId {
         let node = self.nodes.get(ggml, node, Setting { backend, layer: self.layer, is_timed });
         let (name, details) = node.event(Kind::Op);
-        let id = if is_timed { begin(Kind::Op, name, details) } else { EventId::NONE };
-        if !is_timed {
+        let id = if is_timed {
+            begin(Kind::Op, name, details)
+        } else {
             point(Kind::Op, name, details);
-        }
+            EventId::NONE
+        };
         self.layer = node.layer;
         if let Some(layer) =
             node.layer.filter(|layer| node.is_at_home && !["CPU", "BLAS"].contains(&backend) && *layer < 4096)

@@ -235,6 +235,17 @@ pub fn sample(clock: &DeviceClock, source: SampleSource, before: Ticks, ticks: u
     });
 }
 
+/// Samples a clock that a call can read, if it is time to.
+pub fn sample_if_due(device: &DeviceClock, mut read: impl FnMut() -> u64) {
+    if device.take_turn_to_sample(clock::now()) {
+        // The first try pays for cold caches.
+        for _ in 0..3 {
+            let (before, ticks, after) = (clock::now_in_order(), read(), clock::now_in_order());
+            sample(device, SampleSource::Timer, before, ticks, after);
+        }
+    }
+}
+
 /// Stores a warning for the top of the report.
 pub fn warn(text: &str) {
     process::with_stream(|stream| stream.write(&Record::Warning { text }));

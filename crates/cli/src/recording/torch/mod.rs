@@ -23,7 +23,7 @@ pub(super) fn inject(command: &mut Command, ours: &Path) -> Result<()> {
         crc32fast::hash(FILES.map(|file| file.1).concat().as_bytes())
     ));
     for (name, text) in FILES {
-        library::write_beside(&folder, name, text).with_context(|| {
+        library::write_unless_there(&folder, name, text.as_bytes()).with_context(|| {
             format!(
                 "cannot unpack PyTorch's hook into {}; set XDG_CACHE_HOME to another folder",
                 folder.display()
