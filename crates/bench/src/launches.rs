@@ -42,7 +42,7 @@ pub(crate) fn run() -> Result<()> {
         Err(_) => println!(" cliloader is not on PATH, so it is left out"),
     }
     println!(" a launch, with a wait after each 100 (target: 1.3 ×)");
-    compare(21, "µs", candidates)?;
+    compare(61, "µs", candidates)?;
     ensure!(report(&trace)?["kernels"][0]["count"] == LAUNCHES + 1, "launches were lost");
     Ok(())
 }

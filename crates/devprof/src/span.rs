@@ -39,10 +39,16 @@ impl Span {
 impl Drop for Span {
     #[inline(always)]
     fn drop(&mut self) {
-        if COMPILED_IN {
-            devprof_record::end(self.0);
+        if COMPILED_IN && self.0 != EventId::NONE {
+            end(self.0);
         }
     }
+}
+
+/// Inlined, it would make the code that drops a span too long to inline, and so cost a call while recording is off.
+#[inline(never)]
+fn end(id: EventId) {
+    devprof_record::end(id);
 }
 
 /// A name with no arguments is known at compile time, so only one arm is left of this.

@@ -65,12 +65,15 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(escaped)
 }
 
-/// What stands for a name in logs, signposts and tables alike, in every run: its 32-bit FNV-1a hash.
+/// What stands for a name in logs, signposts and tables alike, in every run.
 pub fn short_id(name: &str) -> String {
-    format!(
-        "{:08x}",
-        name.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
-    )
+    format!("{:08x}", lasting_hash(None, name.bytes()))
+}
+
+/// 32-bit FNV-1a, which unlike the standard library's hash is the same in every build. It can go on from an earlier one.
+pub fn lasting_hash(earlier: Option<u32>, bytes: impl IntoIterator<Item = u8>) -> u32 {
+    let mix = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    bytes.into_iter().fold(earlier.unwrap_or(0x811c_9dc5), mix)
 }
 
 /// A word as it would be typed into a shell.

@@ -28,6 +28,9 @@ fn version_1_opens_raw_and_finished() {
         (&row(&cuda, "ranges", "around")["device_ns"], &cuda["memory"][0]["peak_bytes"]),
         (&json!(1_001_000), &json!(4096))
     );
+    let repeats = with_fixture("v1-raw-repeats").report(&["trace"]);
+    assert_has(row(&repeats, "kernels", "again"), json!({"count": 3, "total_ns": 6_003_000}));
+    assert_eq!(row(&repeats, "ranges", "around")["device_ns"], 2_001_000);
     assert_has(row(&torch, "ops", "aten::mm"), json!({"count": 1, "flops": 2 * 2 * 3 * 4}));
 }
 

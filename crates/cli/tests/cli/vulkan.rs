@@ -134,6 +134,14 @@ fn a_card_with_several_queues_and_a_coarse_clock_is_timed_with_calibration_and_w
 }
 
 #[test]
+fn waiting_after_each_submit_ends_when_the_work_waits_for_the_program() {
+    let (ran, report) = record_unchanged(&needs!(lavapipe()), &["--sync"], &[&needs!(program("known"))]);
+    assert_known_kernels(&report);
+    assert_says(&ran.stderr, &["no longer waiting for the device: a Vulkan submit"]);
+    assert_eq!(rows(&report["capture"], "warnings").len(), 1, "{:#}", report["capture"]);
+}
+
+#[test]
 fn the_lighter_mode_times_whole_submits() {
     let (_, report) =
         record_unchanged(&needs!(validated()), &["--submits-only"], &[&needs!(program("known"))]);

@@ -17,13 +17,22 @@ pub(super) struct Work {
     /// A kernel's name. Other commands go by that of their call.
     pub(super) name: Option<&'static Function>,
     pub(super) details: Details<64>,
+    /// A kernel's threads and block. They join the details once those no longer move, as reading bytes that were
+    /// just written one by one stalls the processor.
+    pub(super) sizes: [Option<[u64; 3]>; 2],
     pub(super) blocking: bool,
 }
 
 impl Work {
     #[inline]
     pub(super) fn new(kind: Kind, blocking: cl_bool) -> Self {
-        Self { kind, name: None, details: Details::default(), blocking: blocking != CL_FALSE }
+        Self {
+            kind,
+            name: None,
+            details: Details::default(),
+            sizes: [None; 2],
+            blocking: blocking != CL_FALSE,
+        }
     }
 
     #[inline]
@@ -43,7 +52,7 @@ impl Work {
 }
 
 /// Enqueues a command by `call`, which is given the place for its event.
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn enqueue(
     function: &'static Function,
     queue: cl_command_queue,
@@ -52,8 +61,14 @@ pub(super) unsafe fn enqueue(
     call: impl FnOnce(*mut cl_event) -> cl_int,
 ) -> cl_int {
     // Described even outside the window, as an unmap inside it needs its map.
-    let described = guarded(describe);
-    let Some(work) = &described else { return call(programs_event) };
+    let mut described = guarded(describe);
+    let Some(work) = &mut described else { return call(programs_event) };
+    if let Some(size) = work.sizes[0] {
+        work.details.push(Detail::Threads { size });
+    }
+    if let Some(size) = work.sizes[1] {
+        work.details.push(Detail::Block { size });
+    }
     let prepared = guarded(|| {
         // SAFETY: the program's own handle.
         let queue = devprof_record::is_wanted().then(|| unsafe { queue::borrow(queue) }).flatten();

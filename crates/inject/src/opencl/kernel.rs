@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, RwLock};
 
 use devprof_record::Site;
-use devprof_record::format::{Detail, Kind};
+use devprof_record::format::Kind;
 use opencl_sys::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -68,14 +68,8 @@ unsafe fn launch(kernel: cl_kernel, dimensions: cl_uint, threads: *const usize, 
         (!given.is_empty()).then(|| [0, 1, 2].map(|axis| given.get(axis).map_or(1, |&size| size as u64)))
     };
     // SAFETY: passed on from the caller.
-    let mut work = Work { name: unsafe { name_of(kernel) }, ..Work::new(Kind::Kernel, CL_FALSE) };
-    if let Some(size) = size(threads) {
-        work.details.push(Detail::Threads { size });
-    }
-    if let Some(size) = size(block) {
-        work.details.push(Detail::Block { size });
-    }
-    work
+    let name = unsafe { name_of(kernel) };
+    Work { name, sizes: [size(threads), size(block)], ..Work::new(Kind::Kernel, CL_FALSE) }
 }
 
 commands! {

@@ -98,7 +98,9 @@ impl Backlog {
         };
         let mut incoming = lock(&self.incoming);
         if held.is_empty() && incoming.is_sorted_by_key(|pending| pending.before) {
-            held.extend(incoming.drain(..));
+            // The two trade their memory, so nothing is copied.
+            let spare = std::mem::take(&mut *held).into();
+            *held = std::mem::replace(&mut *incoming, spare).into();
         }
         for pending in incoming.drain(..) {
             let later = held.iter().rev().take_while(|other| other.before > pending.before).count();

@@ -1,5 +1,6 @@
 //! What a shader's own code says of its name and its workgroup. Damaged code gives what is before the damage.
 
+use devprof_text::lasting_hash;
 use rustc_hash::FxHashMap;
 
 const MAGIC: u32 = 0x0723_0203;
@@ -18,11 +19,6 @@ struct Entry {
     source_name: Option<String>,
     /// Each size's default, and the id by which a pipeline may specialise it.
     block: Option<[(u32, Option<u32>); 3]>,
-}
-
-/// FNV-1a, which unlike the standard library's hash is the same in every build.
-fn hash(start: u32, bytes: impl IntoIterator<Item = u8>) -> u32 {
-    bytes.into_iter().fold(start, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }
 
 fn text(words: &[u32]) -> String {
@@ -85,7 +81,7 @@ impl Module {
                 .filter(|all| !all.is_empty())
         };
         Self {
-            hash: hash(0x811c_9dc5, code.iter().flat_map(|word| word.to_le_bytes())),
+            hash: lasting_hash(None, code.iter().flat_map(|word| word.to_le_bytes())),
             hint: file.as_ref().and_then(name).or_else(helper).or_else(resources),
             entries: entries
                 .iter()
@@ -110,7 +106,7 @@ impl Module {
         let bytes = constants
             .iter()
             .flat_map(|(id, value)| id.to_le_bytes().into_iter().chain(value.iter().copied()));
-        format!("{} {:08x}", self.hint.as_deref().unwrap_or("shader"), hash(self.hash, bytes))
+        format!("{} {:08x}", self.hint.as_deref().unwrap_or("shader"), lasting_hash(Some(self.hash), bytes))
     }
 
     pub(super) fn block(&self, entry: &str, constants: &[(u32, &[u8])]) -> Option<[u32; 3]> {

@@ -1,8 +1,6 @@
 //! Submits. Each records its buffers' work as launched, and gets our buffers among the program's.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 
 use ash::vk::{self, Handle};
 use devprof_record::format::{Detail, Details, EventId, Kind};
@@ -248,19 +246,11 @@ impl Submit<'_> {
     }
 }
 
-/// For `--sync`. A batch may be waiting for something that the program does next, so the wait has an end.
 fn wait(device: &Device, queue: &Queue) {
-    static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
-    let began = Instant::now();
-    while !HAS_GIVEN_UP.load(Relaxed) && !lock(&queue.backlog).is_empty() {
-        std::thread::sleep((began.elapsed() / 16).min(Duration::from_millis(1)));
+    devprof_record::waiting::wait_for("a Vulkan submit", || {
         pending::collect(device);
-        if began.elapsed() > Duration::from_secs(10) && !HAS_GIVEN_UP.swap(true, Relaxed) {
-            let text = "--sync no longer waits for Vulkan: a submit took 10 s, and may be waiting for the program itself";
-            devprof_record::say(text);
-            devprof_record::warn(text);
-        }
-    }
+        lock(&queue.backlog).is_empty()
+    });
 }
 
 unsafe fn submit<B: Batch>(

@@ -3,12 +3,13 @@
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use block2::RcBlock;
 use devprof_record::format::EventId;
+use devprof_record::waiting;
 use objc2::Message;
 use objc2::rc::{Retained, autoreleasepool};
 use objc2::runtime::AnyObject;
@@ -140,23 +141,8 @@ impl Tracked {
     }
 }
 
-fn is_done_within(limit: Duration, is_done: impl Fn() -> bool) -> bool {
-    let began = Instant::now();
-    while !is_done() && began.elapsed() < limit {
-        std::thread::sleep((began.elapsed() / 16).min(Duration::from_millis(1)));
-    }
-    is_done()
-}
-
-/// The buffer may be waiting for what the program does next, so the wait has an end.
 pub(super) fn wait_for(own: &CommandBuffer) {
-    static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
-    let is_done = || HAS_GIVEN_UP.load(Relaxed) || own.status().0 >= MTLCommandBufferStatus::Completed.0;
-    if !is_done_within(Duration::from_secs(10), is_done) && !HAS_GIVEN_UP.swap(true, Relaxed) {
-        devprof_record::say(
-            "no longer waiting for Metal: a command buffer took 10 s, and may be waiting for the program itself",
-        );
-    }
+    waiting::wait_for("a Metal command buffer", || own.status().0 >= MTLCommandBufferStatus::Completed.0);
 }
 
 /// The buffers whose handlers have not run.
@@ -164,5 +150,5 @@ static OUTSTANDING: AtomicUsize = AtomicUsize::new(0);
 
 /// Our handlers come after the program's own, which may have let it exit.
 extern "C" fn at_exit() {
-    is_done_within(Duration::from_millis(50), || OUTSTANDING.load(Relaxed) == 0);
+    waiting::is_done_within(Duration::from_millis(50), || OUTSTANDING.load(Relaxed) == 0);
 }

@@ -2,7 +2,8 @@
 
 use crate::clock::{HostSample, Ticks};
 
-/// A place to encode into. Bytes past its end are counted and not written.
+/// A place to encode into. Bytes past its end are counted and not written. All that writes to it is inlined, so that
+/// its length stays in a register.
 pub(crate) struct Output<'a> {
     bytes: &'a mut [u8],
     pub(crate) len: usize,
@@ -13,7 +14,7 @@ impl<'a> Output<'a> {
         Self { bytes, len: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn byte(&mut self, byte: u8) {
         if let Some(place) = self.bytes.get_mut(self.len) {
             *place = byte;
@@ -21,7 +22,7 @@ impl<'a> Output<'a> {
         self.len += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     fn extend(&mut self, bytes: &[u8]) {
         if let Some(place) = self.bytes.get_mut(self.len..self.len + bytes.len()) {
             place.copy_from_slice(bytes);
@@ -36,7 +37,7 @@ pub(super) trait Field<'a>: Sized {
 }
 
 impl Field<'_> for u64 {
-    #[inline]
+    #[inline(always)]
     fn put(&self, out: &mut Output) {
         let mut rest = *self;
         if rest < 0x80 {
@@ -78,7 +79,7 @@ impl Field<'_> for u64 {
 macro_rules! integer_field {
     ($type:ty, $to:expr, $from:expr) => {
         impl $crate::format::field::Field<'_> for $type {
-            #[inline]
+            #[inline(always)]
             fn put(&self, out: &mut $crate::format::Output) {
                 let to: fn($type) -> u64 = $to;
                 to(*self).put(out);
@@ -169,7 +170,7 @@ macro_rules! tagged {
 pub(super) use tagged;
 
 impl<'a> Field<'a> for &'a [u8] {
-    #[inline]
+    #[inline(always)]
     fn put(&self, out: &mut Output) {
         (self.len() as u64).put(out);
         out.extend(self);
@@ -183,7 +184,7 @@ impl<'a> Field<'a> for &'a [u8] {
 }
 
 impl<'a> Field<'a> for &'a str {
-    #[inline]
+    #[inline(always)]
     fn put(&self, out: &mut Output) {
         super::clip(self).as_bytes().put(out);
     }
@@ -195,7 +196,7 @@ impl<'a> Field<'a> for &'a str {
 }
 
 impl<'a, T: Field<'a>> Field<'a> for Option<T> {
-    #[inline]
+    #[inline(always)]
     fn put(&self, out: &mut Output) {
         self.is_some().put(out);
         if let Some(value) = self {
@@ -210,9 +211,11 @@ impl<'a, T: Field<'a>> Field<'a> for Option<T> {
 }
 
 impl Field<'_> for [u64; 3] {
-    #[inline]
+    #[inline(always)]
     fn put(&self, out: &mut Output) {
-        self.iter().for_each(|n| n.put(out));
+        self[0].put(out);
+        self[1].put(out);
+        self[2].put(out);
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {

@@ -12,7 +12,7 @@ pub use detail::{Detail, Details, Direction, Role, Route, Shape, details};
 pub(crate) use field::Output;
 pub use field::Whole;
 pub use record::{Entry, EventId, Kind, Record, Records, SampleSource, Timed};
-pub(crate) use record::{Short, first_word, whole_span};
+pub(crate) use record::{Short, first_word, repeat, whole_span};
 
 /// The version of the session block and of chunks.
 pub const VERSION: u32 = 1;

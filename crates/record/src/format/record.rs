@@ -5,11 +5,16 @@
 //!      | tag  | length in words  | ticks since the last `Base`   |  fields, padded to a word
 //!      | tag  | name or distance | ticks since the last `Base`   |  a short record: no more
 //!      | tag  | name    | length   | ticks since the last `Base` |  a whole span: 8, 12, 16, 28 bits
+//!      | tag  | place       | start less that record's, signed   |  a repeat: 8, 16, 40 bits; and
+//!      | correlation             | length                        |  its second word
 //! ```
 //!
 //! The commonest records are short, so that a span costs 16 bytes. A brief span with nothing inside it
 //! costs 8, as its end overwrites its beginning in one store. Writing bytes out is most of what a span
 //! costs beyond reading the clock.
+//!
+//! A repeat is a reported call or work that differs only in those three from the record that begins so many
+//! words into its chunk's records. It came when the record before it did.
 
 use super::field::{Field, Whole, integer_field, numbered, tagged};
 use crate::clock::{HostSample, Ticks};
@@ -137,7 +142,7 @@ pub struct Timed {
 }
 
 impl Field<'_> for Timed {
-    #[inline]
+    #[inline(always)]
     fn put(&self, out: &mut super::Output) {
         [self.clock.into(), self.start, self.length].put(out);
         self.scheduling.put(out);
@@ -271,6 +276,32 @@ pub(crate) fn whole_span(begin: u64, end: u64) -> Option<u64> {
     (head < 1 << 20 && length < 1 << 16).then_some(head | u64::from(WHOLE) | length << 20 | start << 36)
 }
 
+const REPEAT: u8 = 0x85;
+
+/// The words of a repeat, if its numbers fit in them.
+#[inline(always)]
+pub(crate) fn repeat(place: usize, later_by: i64, correlation: u32, length: u64) -> Option<[u64; 2]> {
+    (place < 1 << 16 && later_by << 24 >> 24 == later_by && length < 1 << 32).then_some([
+        u64::from(REPEAT) | (place as u64) << 8 | (later_by as u64) << 24,
+        u64::from(correlation) | length << 32,
+    ])
+}
+
+/// What a repeat stands for, given the records before it.
+#[inline]
+fn repeated(before: &[u8], [first, second]: [u64; 2]) -> Option<Record<'_>> {
+    let (head, mut fields) = before.get(8 * usize::from((first >> 8) as u16)..)?.split_first_chunk::<8>()?;
+    let mut record = Record::take_fields(head[0], &mut fields)?;
+    let (Record::ReportedCall { correlation, start, length, .. }
+    | Record::ReportedWork { correlation, start, length, .. }) = &mut record
+    else {
+        return None;
+    };
+    (correlation.0, start.0, *length) =
+        (second as u32, start.0.wrapping_add_signed(first as i64 >> 24), Some(second >> 32));
+    Some(record)
+}
+
 /// A decoded record.
 pub struct Entry<'a> {
     pub at: Ticks,
@@ -281,8 +312,11 @@ pub struct Entry<'a> {
 
 /// The records of one chunk, up to the first that is damaged.
 pub struct Records<'a> {
+    all: &'a [u8],
     rest: &'a [u8],
     base: u64,
+    /// The last record's ticks since the base.
+    since_base: u64,
     next: EventId,
     /// When the whole span that was just begun ends.
     end: Option<Ticks>,
@@ -290,7 +324,7 @@ pub struct Records<'a> {
 
 impl<'a> Records<'a> {
     pub(crate) fn new(bytes: &'a [u8], first: EventId) -> Self {
-        Self { rest: bytes, base: 0, next: first, end: None }
+        Self { all: bytes, rest: bytes, base: 0, since_base: 0, next: first, end: None }
     }
 
     /// The id after that of the last event so far.
@@ -336,14 +370,19 @@ impl<'a> Iterator for Records<'a> {
             WAIT => begin(Kind::Wait),
             OP => begin(Kind::Op),
             END => Record::End { of: EventId(self.next.0.wrapping_sub(middle.into())) },
+            REPEAT => {
+                let second = u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?);
+                let first = std::mem::replace(&mut word, self.since_base << 32);
+                repeated(&self.all[..self.all.len() - self.rest.len()], [first, second])?
+            }
             tag => Record::take_fields(tag, &mut rest.split_off(..(middle as usize).checked_sub(1)? * 8)?)?,
         };
-        self.rest = rest;
+        (self.rest, self.since_base) = (rest, word >> 32);
         if let Record::Base { ticks } = record {
             self.base = ticks.0;
         }
         let id = self.next;
         self.next.0 = id.0.wrapping_add(record.is_event().into());
-        Some(Entry { at: Ticks(self.base.wrapping_add(word >> 32)), id, record })
+        Some(Entry { at: Ticks(self.base.wrapping_add(self.since_base)), id, record })
     }
 }

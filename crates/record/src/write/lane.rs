@@ -27,6 +27,8 @@ pub(super) struct Lane {
     /// For how many ticks after `base` it serves; 0 when a `Base` record is needed.
     base_lasts: u64,
     used: usize,
+    /// Where the last record with fields begins.
+    last: usize,
     /// Equal to `used` while the last record is a short beginning.
     begun: usize,
     /// The room past this is for ending what is open, should the chunk never be emptied.
@@ -67,6 +69,7 @@ impl Lane {
             base: 0,
             base_lasts: 0,
             used: HEADER_BYTES,
+            last: HEADER_BYTES,
             begun: 0,
             limit: chunk.len() / 8 * 7,
             chunk,
@@ -132,27 +135,53 @@ impl Lane {
         true
     }
 
+    /// How many words into the chunk's records the last one with fields is.
+    pub(super) fn last_place(&self) -> usize {
+        (self.last - HEADER_BYTES) / 8
+    }
+
+    /// Appends a repeat of the event `of`, if that is in this chunk and there is room.
+    #[inline(always)]
+    pub(super) fn append_repeat(&mut self, of: EventId, words: [u64; 2]) -> bool {
+        let first = self.chunk.word(chunk::FIRST_EVENT).load(Ordering::Relaxed);
+        if !(first..self.next.0).contains(&of.0) || self.used + 16 > self.limit {
+            return false;
+        }
+        // SAFETY: the bytes end below `limit`, which is inside the mapping.
+        unsafe {
+            self.chunk.start().add(self.used).cast::<[[u8; 8]; 2]>().write(words.map(u64::to_le_bytes))
+        };
+        self.next.0 += 1;
+        self.commit(self.used + 16);
+        true
+    }
+
     /// Appends any record, timed `at` or else once there is room for it. A record that is `closing`
     /// something may use the last of the room. Returns the id that it has if it is an event.
     #[inline(always)]
     pub(super) fn append(&mut self, record: &Record, at: Option<Ticks>, closing: bool) -> Option<EventId> {
-        if !self.try_append(record, at, self.limit) && !self.append_after_emptying(*record, at, closing) {
+        let (is_event, since_base) =
+            (record.is_event(), at.unwrap_or_else(clock::now).0.wrapping_sub(self.base));
+        let is_put = since_base < self.base_lasts && self.put(record, since_base, self.limit);
+        if !is_put && !self.append_slowly(*record, at, closing) {
             return None;
         }
         let id = self.next;
-        self.next.0 += u64::from(record.is_event());
+        self.next.0 += u64::from(is_event);
         Some(id)
     }
 
     #[cold]
-    fn append_after_emptying(&mut self, record: Record, at: Option<Ticks>, closing: bool) -> bool {
-        match self.empty() {
-            true => self.try_append(&record, at, self.limit),
-            false => closing && self.try_append(&record, at, self.chunk.len()),
-        }
+    #[inline(never)]
+    fn append_slowly(&mut self, record: Record, at: Option<Ticks>, closing: bool) -> bool {
+        self.try_append(&record, at, self.limit)
+            || match self.empty() {
+                true => self.try_append(&record, at, self.limit),
+                false => closing && self.try_append(&record, at, self.chunk.len()),
+            }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn try_append(&mut self, record: &Record, at: Option<Ticks>, limit: usize) -> bool {
         let at = at.unwrap_or_else(clock::now);
         (at.0.wrapping_sub(self.base) < self.base_lasts || self.rebase(at, limit))
@@ -195,6 +224,7 @@ impl Lane {
         }
         let words = 1 + out.len.div_ceil(8);
         *first = first_word(record.tag(), words as u64, since_base);
+        self.last = self.used;
         self.commit(self.used + 8 * words);
         true
     }

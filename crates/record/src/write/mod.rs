@@ -4,11 +4,13 @@ mod declare;
 mod lane;
 mod process;
 mod prune;
+mod repeats;
 pub mod reported;
 pub mod signposts;
 mod state;
 mod stream;
 mod thread;
+pub mod waiting;
 mod watch;
 mod window;
 
@@ -111,6 +113,7 @@ fn end_slowly(id: EventId) {
 }
 
 /// Logs that work is about to start, if that was asked for. [`begin`] does so by itself.
+#[inline]
 pub fn announce(kind: Kind, name: &str, details: &[u8]) {
     process::watch(|watch| watch.announce(kind, name, details));
 }
@@ -145,7 +148,7 @@ fn launch_as(
     }
     let mut restate_memory = false;
     let id = thread::open(Some(at), |stream| {
-        restate_memory = stream.is_partial() && queue.device().memory_is_due();
+        restate_memory = stream.is_partial && queue.device().memory_is_due();
         if is_alike {
             return Record::LaunchAlike { by, kind, queue: queue.id(stream) };
         }

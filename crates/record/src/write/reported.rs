@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use super::repeats::Repeats;
 use super::state::{RECORDING, State, WATCHING};
 use super::stream::Stream;
 use super::thread::Inside;
@@ -28,11 +29,12 @@ pub struct Event<'a> {
 pub struct Batch {
     at: Ticks,
     inside: Option<Inside>,
+    repeats: Repeats,
 }
 
 impl Batch {
     pub fn new(at: Ticks) -> Self {
-        Self { at, inside: None }
+        Self { at, inside: None, repeats: Repeats::new() }
     }
 
     /// Lets go of the lane until the next event, and returns when the events came.
@@ -42,30 +44,43 @@ impl Batch {
     }
 
     #[inline(always)]
-    fn open<'a>(&mut self, record: impl FnOnce(&Stream) -> Record<'a>) -> State {
+    fn open<'a>(&mut self, record: impl Fn(&Stream) -> Record<'a> + Copy) -> State {
         let state = State::load();
         if self.inside.is_none() {
             self.inside = Inside::enter();
         }
-        if let Some(inside) = self.inside.as_mut().filter(|_| state.has(RECORDING)) {
-            inside.open(state, Some(self.at), record);
+        let quick = self.inside.as_mut().and_then(|inside| inside.quick(state));
+        if !quick.is_some_and(|(lane, stream)| self.repeats.append(lane, &record(stream))) {
+            self.open_in_full(state, record);
         }
         state
     }
 
     #[inline(always)]
+    fn open_in_full<'a>(&mut self, state: State, record: impl Fn(&Stream) -> Record<'a> + Copy) {
+        let Some(inside) = self.inside.as_mut().filter(|_| state.has(RECORDING)) else { return };
+        let id = inside.open(state, Some(self.at), record);
+        if let Some((lane, stream)) = inside.quick(state) {
+            self.repeats.remember(lane, &record(stream), id);
+        }
+    }
+
+    #[inline(always)]
     pub fn call(&mut self, thread: u32, Event { kind, site, name, correlation, start, length }: Event) {
-        self.open(|stream| {
-            let site = Name::Fixed(site, name).resolve(stream).0;
-            Record::ReportedCall {
-                kind,
-                site,
-                thread: Whole(thread),
-                correlation: Whole(correlation),
-                start: Whole(start),
-                length,
-            }
-        });
+        self.open(
+            #[inline(always)]
+            |stream| {
+                let site = Name::Fixed(site, name).resolve(stream).0;
+                Record::ReportedCall {
+                    kind,
+                    site,
+                    thread: Whole(thread),
+                    correlation: Whole(correlation),
+                    start: Whole(start),
+                    length,
+                }
+            },
+        );
     }
 
     #[inline(always)]
@@ -75,18 +90,21 @@ impl Batch {
         Event { kind, site, name, correlation, start, length }: Event,
         details: &[u8],
     ) {
-        let state = self.open(|stream| {
-            let (site, queue) = (Name::Fixed(site, name).resolve(stream).0, queue.id(stream));
-            Record::ReportedWork {
-                kind,
-                site,
-                queue,
-                correlation: Whole(correlation),
-                start: Whole(start),
-                length,
-                details,
-            }
-        });
+        let state = self.open(
+            #[inline(always)]
+            |stream| {
+                let (site, queue) = (Name::Fixed(site, name).resolve(stream).0, queue.id(stream));
+                Record::ReportedWork {
+                    kind,
+                    site,
+                    queue,
+                    correlation: Whole(correlation),
+                    start: Whole(start),
+                    length,
+                    details,
+                }
+            },
+        );
         if state.has(WATCHING) {
             self.pause();
             process::watch(|watch| {

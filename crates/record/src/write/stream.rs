@@ -21,6 +21,8 @@ static NEXT_LANE: AtomicU32 = AtomicU32::new(1);
 pub(super) struct Stream {
     pub(super) session: Arc<Session>,
     pub(super) generation: u32,
+    /// Whether the start of the run may be missing from what is kept.
+    pub(super) is_partial: bool,
     id: (u64, u32),
     first_lane: u32,
     names: Mutex<Lane>,
@@ -32,10 +34,13 @@ pub(super) struct Stream {
 impl Stream {
     pub(super) fn create(session: &Arc<Session>, generation: u32) -> Result<Self, Halt> {
         let ProcessId { pid, started } = ProcessId::current();
-        let id = (sys::steady_ns(), pid);
+        let (id, fixed) = ((sys::steady_ns(), pid), &session.fixed);
         let stream = Self {
             session: Arc::clone(session),
             generation,
+            is_partial: fixed.keep_last.is_some()
+                || fixed.capture_ranges.is_some()
+                || fixed.window.start > fixed.origin.ns,
             id,
             first_lane: NEXT_LANE.load(Relaxed),
             names: Mutex::new(Lane::create(session, id, 0)?),
@@ -72,14 +77,6 @@ impl Stream {
 
     pub(super) fn owns(&self, id: EventId) -> bool {
         id.lane() >= self.first_lane
-    }
-
-    /// Whether the start of the run may be missing from what is kept.
-    pub(super) fn is_partial(&self) -> bool {
-        let session = &self.session.fixed;
-        session.keep_last.is_some()
-            || session.capture_ranges.is_some()
-            || session.window.start > session.origin.ns
     }
 
     /// Writes to lane 0.

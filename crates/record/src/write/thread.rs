@@ -63,6 +63,14 @@ impl Inside {
         Some(writer)
     }
 
+    #[inline(always)]
+    fn current(&mut self, state: State) -> Option<&mut Writer> {
+        match self.0.as_ref().is_some_and(|writer| writer.quick_in == state) {
+            true => self.0.as_deref_mut(),
+            false => self.writer(state),
+        }
+    }
+
     /// As [`open`], in a state that is recording.
     #[inline(always)]
     pub(super) fn open<'a>(
@@ -83,6 +91,13 @@ impl Inside {
         }
         process::with_session(|session| session.count_dropped());
         EventId::NONE
+    }
+
+    /// The thread's lane, if records may be written to it without further checks.
+    #[inline(always)]
+    pub(super) fn quick(&mut self, state: State) -> Option<(&mut Lane, &Stream)> {
+        let writer = self.0.as_deref_mut().filter(|writer| writer.quick_in == state)?;
+        Some((&mut writer.lane, &writer.stream))
     }
 
     /// Unmaps the thread's lane of a recording that has stopped.
@@ -142,7 +157,7 @@ pub(super) fn end_short(id: EventId, now: impl FnOnce() -> Ticks) -> bool {
 }
 
 /// Writes an event, or counts it as dropped.
-#[inline]
+#[inline(always)]
 pub(super) fn open<'a>(at: Option<Ticks>, record: impl FnOnce(&Stream) -> Record<'a>) -> EventId {
     let state = State::load();
     let Some(mut inside) = state.has(RECORDING).then(Inside::enter).flatten() else { return EventId::NONE };
@@ -150,11 +165,11 @@ pub(super) fn open<'a>(at: Option<Ticks>, record: impl FnOnce(&Stream) -> Record
 }
 
 /// Writes the end of the event `id`, if this stream has its beginning.
-#[inline]
+#[inline(always)]
 pub(super) fn close<'a>(id: EventId, at: Ticks, record: impl FnOnce(&Stream) -> Record<'a>) {
     let state = State::load();
     let Some(mut inside) = state.has(RECORDING).then(Inside::enter).flatten() else { return };
-    let lost = match inside.writer(state) {
+    let lost = match inside.current(state) {
         Some(writer) => writer.stream.owns(id) && writer.append(record, Some(at), true).is_none(),
         None => process::stream().is_some_and(|stream| stream.owns(id)),
     };
