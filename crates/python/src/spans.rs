@@ -96,8 +96,15 @@ unsafe fn entered_elsewhere(named: *mut PyObject, frame: *mut PyObject) -> Optio
 unsafe extern "C" fn look_up(known: *mut PyObject, name: *mut PyObject) -> *mut PyObject {
     // SAFETY: Python calls it with its lock held, and with the dict that `finder` was given.
     unsafe {
-        let found = ffi::PyDict_GetItem(known, name);
-        if found.is_null() { ffi::PyObject_GetItem(known, name) } else { ffi::Py_NewRef(found) }
+        // `PyDict_GetItem` would save and restore the error state each time.
+        let found = ffi::PyDict_GetItemWithError(known, name);
+        if !found.is_null() {
+            ffi::Py_NewRef(found)
+        } else if ffi::PyErr_Occurred().is_null() {
+            ffi::PyObject_GetItem(known, name)
+        } else {
+            null_mut()
+        }
     }
 }
 
