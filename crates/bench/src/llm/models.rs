@@ -10,31 +10,31 @@ use serde_json::{Value, json};
 use super::{llama_bench, make, mean, speeds};
 use crate::measure::{cost, devprof};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 12;
 const LIMIT_BYTES: u64 = 250 << 20;
 const PORT: &str = "50973";
 
 /// Once a change to the model or the calibration has been judged on these, they are no longer unseen, and must be replaced.
 const MODELS: [(&str, &str); 8] = [
-    ("135M Q5_0", "layers=16 width=768 inner=2304 heads=12 kv=4 vocabulary=32768 tied=1 type=Q5_0"),
-    ("400M Q8_0", "layers=20 width=1152 inner=3456 heads=18 kv=6 vocabulary=81920 tied=1 type=Q8_0"),
-    ("200M F16", "layers=14 width=896 inner=3584 heads=14 kv=2 vocabulary=40960 tied=1 type=F16"),
+    ("135M Q5_0", "layers=20 width=704 inner=2112 heads=11 kv=1 vocabulary=36864 tied=1 type=Q5_0"),
+    ("390M Q8_0", "layers=24 width=1088 inner=3264 heads=17 kv=1 vocabulary=69632 tied=1 type=Q8_0"),
+    ("210M F16", "layers=15 width=960 inner=3200 heads=15 kv=3 vocabulary=45056 tied=1 type=F16"),
     (
-        "320M Q4_0, windows",
-        "kind=gemma3 layers=24 width=768 inner=2560 heads=6 kv=2 vocabulary=180224 tied=1 type=Q4_0 output=Q8_0",
+        "360M Q4_0, windows",
+        "kind=gemma3 layers=24 width=896 inner=2688 heads=7 kv=1 vocabulary=163840 tied=1 type=Q4_0 output=Q8_0",
     ),
-    ("650M Q6_K", "layers=20 width=1280 inner=4096 heads=20 kv=4 vocabulary=102400 type=Q6_K"),
+    ("700M Q6_K", "layers=22 width=1280 inner=4864 heads=10 kv=2 vocabulary=77824 type=Q6_K"),
     (
         "1.3B Q4_K",
-        "layers=26 width=1792 inner=6144 heads=14 kv=7 vocabulary=122880 tied=1 type=Q4_K output=Q6_K",
+        "layers=23 width=2048 inner=5888 heads=16 kv=4 vocabulary=118784 tied=1 type=Q4_K output=Q6_K",
     ),
     (
         "3B Q4_0",
-        "layers=32 width=2560 inner=9728 heads=20 kv=4 vocabulary=65536 tied=1 type=Q4_0 output=Q6_K",
+        "layers=34 width=2688 inner=8448 heads=21 kv=3 vocabulary=61440 tied=1 type=Q4_0 output=Q6_K",
     ),
     (
-        "1.2B Q4_K, experts",
-        "layers=16 width=1280 inner=768 heads=20 kv=5 vocabulary=57344 tied=1 experts=24 used=4 type=Q4_K output=Q6_K",
+        "1.3B Q4_K, experts",
+        "layers=12 width=1792 inner=768 heads=14 kv=2 vocabulary=49152 tied=1 experts=22 used=3 type=Q4_K output=Q6_K",
     ),
 ];
 

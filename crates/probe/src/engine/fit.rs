@@ -93,13 +93,15 @@ pub(super) fn fit(profile: &mut Profile, threads: usize, timings: &[Timing]) -> 
 }
 
 /// Kernels of one family gain about the same from more threads, so what each seems to gain beyond that is mostly noise. Only
-/// streaming differs in earnest, as some types reach the memory's limit.
+/// streaming differs in earnest, as some types reach the memory's limit. A cold cache's cost is a small difference of two times, whose
+/// gain can seem to be anything, so it is left out.
 pub(super) fn pool(costs: &mut [Costs]) {
     let [few, many] = costs else { return };
-    let families: [(&[&str], f64); 3] =
-        [(&["vector."], 0.6), (&["matrix.", "experts.", "attend."], 1.0), (&["quantised."], 1.0)];
+    let families: [(&[&str], f64); 4] =
+        [(&["vector."], 0.6), (&["matrix.", "experts."], 1.0), (&["attend."], 1.0), (&["quantised."], 1.0)];
     for (starts, share) in families {
-        let own = few.ns.iter().filter(|(key, _)| starts.iter().any(|start| key.starts_with(start)));
+        let is_own = |key: &str| starts.iter().any(|start| key.starts_with(start)) && !key.ends_with(".cold");
+        let own = few.ns.iter().filter(|(key, _)| is_own(key));
         let gains: Vec<_> =
             own.filter_map(|(key, ns)| Some((key.clone(), (ns / many.ns.get(key)?).ln()))).collect();
         let usual = mean(&gains.iter().map(|gain| gain.1).collect::<Vec<_>>());
@@ -108,5 +110,21 @@ pub(super) fn pool(costs: &mut [Costs]) {
             few.ns.entry(key.clone()).and_modify(|ns| *ns /= by);
             many.ns.entry(key).and_modify(|ns| *ns *= by);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pooling_evens_out_a_family_and_takes_nothing_from_another() {
+        let keys = ["matrix.Q4_0", "matrix.Q8_0", "attend.flash.one.64", "attend.plain.cold"];
+        let mut costs = [(1, [8.0, 1.0, 12.0, 0.001]), (2, [2.0, 1.0, 10.0, 0.1])].map(|(threads, ns)| {
+            Costs { threads, ns: keys.map(String::from).into_iter().zip(ns).collect(), ..Costs::default() }
+        });
+        pool(&mut costs);
+        let gains = keys.map(|key| (100.0 * costs[0].ns[key] / costs[1].ns[key]).round());
+        assert_eq!(gains, [200.0, 200.0, 120.0, 1.0]);
     }
 }

@@ -46,6 +46,10 @@ fn tiny(layers: u64) -> Shape {
     }
 }
 
+fn layer_bytes(shape: Shape) -> u64 {
+    Shape { layers: 1, vocabulary: 1, ..shape }.header().tensors.iter().map(|tensor| tensor.bytes()).sum()
+}
+
 /// Nearly all is the engine's own time.
 pub(super) fn overheads() -> [Trial; 3] {
     let of = |key: &str, shape| trial(shape, [Some((key.into(), 16)), None]);
@@ -133,16 +137,27 @@ impl Scale {
         (!self.is_gpu).then(|| Trial { shape, keys, depth: 768, ..self.attention(128, Type::F16) })
     }
 
+    /// Many narrow layers, past the CPU's caches: each product starts cold, and threads wait for the last of them.
+    fn cold_layers(&self, ty: Type) -> Option<Trial> {
+        let shape = Shape {
+            ty,
+            output: ty,
+            width: 512,
+            inner: 1536,
+            heads: 4,
+            kv_heads: 2,
+            head_length: 128,
+            ..tiny(1)
+        };
+        let shape = Shape { layers: (self.bytes / layer_bytes(shape)).clamp(2, 128), ..shape };
+        (!self.is_gpu).then(|| Trial { repetitions: 2, ..trial(shape, [Some(("cold".into(), 5)), None]) })
+    }
+
     /// Some of its layers, with its own output.
     pub(super) fn like(&self, model: &Model) -> Option<Trial> {
         let shape = Shape::like(model)?;
-        let layer: u64 = Shape { layers: 1, vocabulary: 1, ..shape }
-            .header()
-            .tensors
-            .iter()
-            .map(|tensor| tensor.bytes())
-            .sum();
-        let shape = Shape { layers: (2 * self.bytes / layer).clamp(2, shape.layers.max(2)), ..shape };
+        let shape =
+            Shape { layers: (2 * self.bytes / layer_bytes(shape)).clamp(2, shape.layers.max(2)), ..shape };
         // About as much work as any other prompt.
         let prompt = 32 * self.prompt * self.width * self.width
             / Model::new(&shape.header())
@@ -168,6 +183,7 @@ impl Scale {
             [&[4, 5, 6][..], &[7, 8, 11], &[4, 5, 9, 12], &[6, 10, 13]].into_iter().enumerate()
         {
             all.extend([0, 1, 2, 3].iter().map(dense).chain([layer.clone()]));
+            all.extend([Type::Q4_K, Type::Q8_0].into_iter().filter_map(|ty| self.cold_layers(ty)));
             all.extend(
                 types[..4]
                     .iter()
