@@ -6,6 +6,7 @@ use devprof_trace::{Direction, Kind, News};
 use rustc_hash::FxHashMap;
 
 use crate::intervals::add;
+use crate::tables::add_known;
 
 /// Past so many names, new ones share a row.
 const MOST_NAMES: usize = 10_000;
@@ -67,6 +68,6 @@ impl Tallied {
     fn add(&mut self, count: u64, ns: i64, bytes: Option<u64>) {
         self.count += count;
         add(&mut self.total_ns, ns);
-        self.bytes = self.bytes.into_iter().chain(bytes).reduce(u64::saturating_add);
+        add_known(&mut self.bytes, bytes);
     }
 }

@@ -41,6 +41,12 @@ pub(crate) fn check_is_no_input(path: &Path, inputs: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
+/// Refuses a file that could not be written, before the work for it is done.
+pub(crate) fn check(path: &Path, inputs: &[PathBuf], force: bool) -> Result<()> {
+    check_is_no_input(path, inputs)?;
+    NewFile::begin(path, force).map(drop)
+}
+
 /// Drafts are hidden, and get the permissions of any new file.
 fn drafts(mode: u32) -> tempfile::Builder<'static, 'static> {
     let mut builder = tempfile::Builder::new();

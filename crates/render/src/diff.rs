@@ -58,7 +58,7 @@ pub(crate) fn headline(diff: &Diff) -> String {
             format!("REGRESSED by more than {limit}%: {overall}")
         }
         (Some(overall), _) => format!("Changed: {overall}"),
-        (None, Some(limit)) if diff.overall.iter().any(|row| row.change_percent > Some(limit)) => {
+        (None, Some(limit)) if diff.inconclusive().next().is_some() => {
             format!("Inconclusive: it is up by more than {limit}%, but within noise")
         }
         (None, _) if rows > 0 => {

@@ -148,20 +148,24 @@ impl Diff {
                 && fail_above_percent.is_some_and(|limit| change.change_percent > Some(limit))
         };
         diff.regressed = diff.overall.iter().any(is_over);
-        let is_unsure = |change: &&Change| {
-            change.verdict == Verdict::Same
-                && fail_above_percent.is_some_and(|limit| change.change_percent > Some(limit))
-        };
-        let unsure = diff.overall.iter().filter(is_unsure).map(|change| {
+        let unsure = diff.inconclusive().map(|change| {
             format!(
                 "inconclusive: {} is up {:.1}%, which is over the limit and within noise; record more steps",
                 change.name,
                 change.change_percent.unwrap_or(0.0)
             )
         });
-        diff.warnings.extend(unsure);
+        diff.warnings.extend(unsure.collect::<Vec<_>>());
         diff.add_cautions(before, after);
         diff
+    }
+
+    /// The overall times that are up by more than the limit, and within noise.
+    pub fn inconclusive(&self) -> impl Iterator<Item = &Change> {
+        self.overall.iter().filter(|change| {
+            change.verdict == Verdict::Same
+                && self.fail_above_percent.is_some_and(|limit| change.change_percent > Some(limit))
+        })
     }
 
     /// The tables of named rows, with their titles.

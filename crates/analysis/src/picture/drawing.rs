@@ -1,13 +1,12 @@
 //! A stretch of a [`Layout`] as the page takes it. Runs of spans that are shorter than a step become blocks.
 
-use std::hash::Hash;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::layout::{Item, Layout};
+use super::numbering::Numbering;
 
 /// Columns of small numbers, which compress well.
 #[derive(Default, Serialize)]
@@ -35,22 +34,6 @@ pub struct Drawing {
     labels: Vec<(u32, &'static str, u32, bool)>,
     names: Vec<String>,
     facts: Vec<Map<String, Value>>,
-}
-
-/// Numbers things in the order in which they are met.
-struct Numbering<T>(FxHashMap<T, u32>, Vec<T>);
-
-impl<T: Copy + Eq + Hash> Numbering<T> {
-    fn new() -> Self {
-        Self(FxHashMap::default(), Vec::new())
-    }
-
-    fn of(&mut self, thing: T) -> u32 {
-        *self.0.entry(thing).or_insert_with(|| {
-            self.1.push(thing);
-            self.1.len() as u32 - 1
-        })
-    }
 }
 
 /// Each is one span, or several short ones that start within one step.
@@ -111,9 +94,9 @@ impl Layout {
             to_ns: stretch.end,
             step_ns: if rows.iter().all(|row| row.blocks.is_empty()) { 0 } else { step },
             rows,
-            labels: labels.1.iter().map(label).collect(),
-            names: names.1.into_iter().map(|name| self.names[name].into()).collect(),
-            facts: facts.1.into_iter().map(|id| self.facts[id as usize].clone()).collect(),
+            labels: labels.all.iter().map(label).collect(),
+            names: names.all.into_iter().map(|name| self.names[name].into()).collect(),
+            facts: facts.all.into_iter().map(|id| self.facts[id as usize].clone()).collect(),
         }
     }
 }

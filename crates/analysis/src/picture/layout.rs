@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use devprof_trace::shown::{facts, process_title, track_title};
 use devprof_trace::{Kind, NameId, Names, Trace};
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::numbering::Numbering;
 use crate::view::View;
 use crate::{Options, Owner};
 
@@ -124,7 +124,7 @@ impl Layout {
         for (level, own) in (0..).zip(&rows) {
             (0..).zip(own).for_each(|(place, &row)| places[row] = Some((level, place)));
         }
-        let (mut labels, mut known) = (Vec::new(), FxHashMap::default());
+        let mut labels = Numbering::new();
         let mut item = |&row: &usize| {
             let facts = Some(spans.details[row]).filter(|id| (*id as usize) < MOST_FACTS).unwrap_or(0);
             let label = Label {
@@ -134,20 +134,16 @@ impl Layout {
                 communicates: view.communicates(row),
                 is_unfinished: spans.unfinished[row],
             };
-            let label = *known.entry(label).or_insert_with(|| {
-                labels.push(label);
-                labels.len() as u32 - 1
-            });
             Item {
                 start: view.relative(spans.start[row]),
                 end: view.relative(spans.end(row)),
-                label,
+                label: labels.of(label),
                 launch: spans.launch_of(row).and_then(|launch| places[launch]),
             }
         };
         let rows = rows.into_iter().map(|own| own.iter().map(&mut item).collect()).collect();
         let facts = trace.details.iter().take(MOST_FACTS).map(|details| facts(trace, details)).collect();
-        Self { tracks, rows, labels, names: trace.names.clone(), facts, too_deep }
+        Self { tracks, rows, labels: labels.all, names: trace.names.clone(), facts, too_deep }
     }
 
     pub(super) fn extent(&self) -> Range<i64> {

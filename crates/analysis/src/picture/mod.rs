@@ -3,6 +3,7 @@
 mod drawing;
 mod histograms;
 mod layout;
+mod numbering;
 
 use devprof_machine::{Ceilings, Hardware};
 use devprof_trace::Trace;

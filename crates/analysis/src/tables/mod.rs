@@ -47,7 +47,7 @@ pub(crate) fn share(part: i64, whole: i64) -> Option<f64> {
 
 /// Adds to a sum that is unknown until something known has been added.
 #[inline]
-fn add_known(sum: &mut Option<u64>, value: Option<u64>) {
+pub(crate) fn add_known(sum: &mut Option<u64>, value: Option<u64>) {
     if let Some(value) = value {
         *sum = Some(sum.unwrap_or(0).saturating_add(value));
     }

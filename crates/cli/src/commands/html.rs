@@ -21,9 +21,7 @@ impl Html {
     pub(super) fn check(&self, inputs: &[PathBuf]) -> Result<bool> {
         let Some(path) = &self.html else { return Ok(false) };
         anyhow::ensure!(path != "-", "stdout has the result already; give --html the name of a file");
-        destination::check_is_no_input(path, inputs)
-            .and_then(|()| NewFile::begin(path, self.force))
-            .map(|_| true)
+        destination::check(path, inputs, self.force).map(|()| true)
     }
 
     pub(super) fn write(&self, page: impl FnOnce() -> io::Result<String>) -> Result<()> {

@@ -86,8 +86,7 @@ fn stored(paths: &[PathBuf]) -> Result<Profile> {
 impl Arguments {
     pub(crate) fn run(self) -> Result<ExitCode> {
         if let Some(path) = &self.output {
-            destination::check_is_no_input(path, self.show.as_deref().unwrap_or_default())?;
-            NewFile::begin(path, self.html.force)?;
+            destination::check(path, self.show.as_deref().unwrap_or_default(), self.html.force)?;
         }
         self.html.check(self.show.as_deref().unwrap_or_default())?;
         let profile = self.show.as_deref().map_or_else(|| self.measure(), stored)?;

@@ -41,8 +41,7 @@ impl Arguments {
         let inputs: Vec<_> = self.file.iter().chain(&self.replay).cloned().collect();
         self.trying.html.check(&inputs)?;
         if let Some(path) = &self.output {
-            destination::check_is_no_input(path, &inputs)?;
-            NewFile::begin(path, self.trying.html.force)?;
+            destination::check(path, &inputs, self.trying.html.force)?;
         }
         let budget = self.budget.map(|budget| budget as usize);
         let (all, outcome) = match (&self.replay, &spec) {
