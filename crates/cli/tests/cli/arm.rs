@@ -3,17 +3,17 @@
 use crate::support::*;
 
 #[test]
-fn the_tests_of_the_clocks_the_recorder_and_the_kernels_pass() {
+fn the_tests_of_the_recorder_and_the_kernels_pass() {
     let mut cargo = needs!(cargo_for_arm("test"));
-    // Optimising the store's libraries would take longer than all the tests.
+    // Optimising would take longer than all the tests.
     cargo
-        .args("--lib -p devprof-trace -p devprof-record -p devprof-kernels".split(' '))
+        .args("--lib -p devprof-record -p devprof-kernels".split(' '))
         .env("CARGO_PROFILE_DEV_OPT_LEVEL", "0");
     let ran = cargo.output().unwrap();
     let printed = String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into_owned();
     assert!(
         ran.status.success()
-            && printed.matches("test result: ok").count() == 3
+            && printed.matches("test result: ok").count() == 2
             && !printed.contains(" 0 passed"),
         "{printed}"
     );

@@ -69,10 +69,11 @@ fn device_work_that_was_waited_for_survives() {
 #[test]
 fn a_kill_at_any_moment_keeps_all_that_was_ended() {
     let (sandbox, mut random) = (Sandbox::new(), SmallRng::seed_from_u64(1));
-    for _ in 0..500 {
+    // Most come early, which is quick. The later ones come after many chunks.
+    for reach_us in [[30_000; 25].as_slice(), &[4000; 475]].concat() {
         let mut running = sandbox.start_recording(&[], &[workload(), "endless"]);
         let pid = running.program();
-        std::thread::sleep(std::time::Duration::from_micros(random.random_range(0..4000)));
+        std::thread::sleep(std::time::Duration::from_micros(random.random_range(0..reach_us)));
         signal(-running.pid(), SIGKILL);
         wait_for_death(pid);
         let ended: i64 = running.wait().stdout.lines().skip(1).last().map_or(0, |line| line.parse().unwrap());

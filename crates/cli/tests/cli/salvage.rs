@@ -1,5 +1,10 @@
 //! Other profilers' files that are damaged, cut or misleading.
 
+use devprof_analysis::{Diff, Options, Run, Summary};
+use devprof_formats::export::{Chrome, Format, Perfetto};
+use devprof_formats::import::Source;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -90,6 +95,50 @@ fn the_other_formats_keep_what_is_before_a_cut() {
 }
 
 /// Overflow panics in this build, so it would be caught too.
+#[test]
+fn no_damage_causes_a_panic() {
+    let (sandbox, mut random) = (Sandbox::new(), SmallRng::seed_from_u64(3));
+    let packed = needs!(kineto("mi250-train"));
+    let mut samples = vec![(sandbox.shell(&format!("gzip -dc {packed}")).stdout.into_bytes(), 600)];
+    for (name, rounds) in [
+        ("kineto/old-schema.json", 300),
+        ("xplane/fused-attention.xplane.pb", 100),
+        ("nsys/h100-two-gpus.sqlite", 15),
+    ] {
+        samples.push((std::fs::read(needs!(corpus(&format!("traces/{name}")))).unwrap(), rounds));
+    }
+    for (whole, rounds) in samples {
+        let mut opened = 0;
+        for round in 0..rounds {
+            let mut bytes = whole.clone();
+            for _ in 0..40 {
+                let at = random.random_range(0..bytes.len());
+                let huge = [&b": 9223372036854775, \"was\":"[..], b": -9223372036854775, \"was\":"][at % 2];
+                match bytes[at..]
+                    .iter()
+                    .position(|byte| *byte == b':')
+                    .filter(|_| round % 2 == 0 && whole[0] == b'{' || whole[1] == b'{')
+                {
+                    Some(colon) => drop(bytes.splice(at + colon..=at + colon, huge.iter().copied())),
+                    None => bytes[at] = random.random(),
+                }
+            }
+            sandbox.write("damaged", bytes);
+            let (Ok(trace), options) = (Source::Named(sandbox.path("damaged")).load(), Options::default())
+            else {
+                continue;
+            };
+            let report = Summary::of(&trace, &options).into_report(&options);
+            assert!(report.devices.iter().all(|device| device.time.busy_ns <= device.time.span_ns));
+            assert!(!Diff::of(Run::of(&trace, &options), Run::of(&trace, &options), Some(0.0)).regressed);
+            Perfetto::default().add(&trace, &mut std::io::sink()).unwrap();
+            Chrome::default().add(&trace, &mut std::io::sink()).unwrap();
+            opened += 1;
+        }
+        assert!(opened > rounds / 2);
+    }
+}
+
 #[test]
 fn a_damaged_time_or_a_stray_brace_leaves_no_wrong_event() {
     let (sandbox, path) = (Sandbox::new(), needs!(kineto("h100-bert")));

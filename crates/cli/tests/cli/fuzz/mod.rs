@@ -4,6 +4,9 @@
 //! it in `tests/fixtures/fuzz`, whose files are always run first.
 
 mod mutate;
+// The library that it belongs to has only C functions to call.
+#[path = "../../../../inject/src/vulkan/spirv.rs"]
+mod spirv;
 
 use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -215,7 +218,7 @@ fn raw_chunks() {
     fuzz(
         "raw",
         2000,
-        &["v1-raw", "v1-raw-opencl", "v1-raw-cuda"].map(sample),
+        &["v1-raw", "v1-raw-opencl", "v1-raw-cuda", "v1-raw-repeats"].map(sample),
         mutate::binary,
         |mut bytes| {
             for name in ["session", "7-1.0.live", "7-1.1.live", "7-1.2.live", "7-1.3.live"] {
@@ -229,6 +232,28 @@ fn raw_chunks() {
             Part::new(&sandbox.path("trace"), 0).load().map(use_trace).is_ok()
         },
     );
+}
+
+#[test]
+fn spirv_names() {
+    let (sandbox, glslc) = (Sandbox::new(), needs!(tool("glslc")));
+    sandbox.write(
+        "sized.comp",
+        "#version 450\nlayout(local_size_x_id = 3, local_size_y = 2) in;\nvoid main() {}\n",
+    );
+    let mix = project("crates/cli/tests/vulkan/mix.comp");
+    let samples = [&mix, "sized.comp"].map(|source| {
+        ["-O0", "-O", "-g", "--target-env=vulkan1.3"].map(|flag| {
+            sandbox.run(&[&glslc, flag, source, "-o", "code"]).ok();
+            fs::read(sandbox.path("code")).unwrap()
+        })
+    });
+    fuzz("spirv", 100_000, samples.as_flattened(), mutate::binary, |bytes| {
+        let words: Vec<_> = bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect();
+        let (module, constants) = (spirv::Module::read(&words), [(3, &[64, 0, 0, 0][..]), (0, &[1])]);
+        assert!(module.name("main").unwrap_or_else(|| module.guess(&constants)).chars().count() < 500);
+        module.block("main", &constants).is_some()
+    });
 }
 
 fn use_model(model: &Model, cluster: Result<Cluster, String>) -> Result<String, String> {
