@@ -143,11 +143,8 @@ impl Diff {
                 (change.verdict == Verdict::Same, std::cmp::Reverse(change.change_ns.saturating_abs()))
             });
         }
-        let is_over = |change: &Change| {
-            change.verdict == Verdict::Slower
-                && fail_above_percent.is_some_and(|limit| change.change_percent > Some(limit))
-        };
-        diff.regressed = diff.overall.iter().any(is_over);
+        let regressed = diff.over_limit(Verdict::Slower).next().is_some();
+        diff.regressed = regressed;
         let unsure = diff.inconclusive().map(|change| {
             format!(
                 "inconclusive: {} is up {:.1}%, which is over the limit and within noise; record more steps",
@@ -162,8 +159,12 @@ impl Diff {
 
     /// The overall times that are up by more than the limit, and within noise.
     pub fn inconclusive(&self) -> impl Iterator<Item = &Change> {
-        self.overall.iter().filter(|change| {
-            change.verdict == Verdict::Same
+        self.over_limit(Verdict::Same)
+    }
+
+    fn over_limit(&self, verdict: Verdict) -> impl Iterator<Item = &Change> {
+        self.overall.iter().filter(move |change| {
+            change.verdict == verdict
                 && self.fail_above_percent.is_some_and(|limit| change.change_percent > Some(limit))
         })
     }

@@ -52,8 +52,16 @@ impl Inside {
         Some(Self(ManuallyDrop::new((!writer.is_null()).then(|| unsafe { Box::from_raw(writer) }))))
     }
 
-    #[inline]
+    #[inline(always)]
     fn writer(&mut self, state: State) -> Option<&mut Writer> {
+        match self.0.as_ref().is_some_and(|writer| writer.quick_in == state) {
+            true => self.0.as_deref_mut(),
+            false => self.refreshed(state),
+        }
+    }
+
+    #[inline]
+    fn refreshed(&mut self, state: State) -> Option<&mut Writer> {
         if self.0.as_ref().is_none_or(|writer| writer.stream.generation != state.generation()) {
             self.attach();
         }
@@ -61,14 +69,6 @@ impl Inside {
         let is_current = writer.stream.generation == state.generation();
         writer.quick_in = if state.is_plain() && is_current { state } else { State::NEVER };
         Some(writer)
-    }
-
-    #[inline(always)]
-    fn current(&mut self, state: State) -> Option<&mut Writer> {
-        match self.0.as_ref().is_some_and(|writer| writer.quick_in == state) {
-            true => self.0.as_deref_mut(),
-            false => self.writer(state),
-        }
     }
 
     /// As [`open`], in a state that is recording.
@@ -79,12 +79,8 @@ impl Inside {
         at: Option<Ticks>,
         record: impl FnOnce(&Stream) -> Record<'a>,
     ) -> EventId {
-        let writer = match self.0.as_deref_mut() {
-            Some(writer) if writer.quick_in == state => Some(writer),
-            _ if state.has(HALTED) => None,
-            _ => self.writer(state),
-        };
-        if let Some(writer) = writer
+        if !state.has(HALTED)
+            && let Some(writer) = self.writer(state)
             && let Some(id) = writer.append(record, at, false)
         {
             return id;
@@ -169,7 +165,7 @@ pub(super) fn open<'a>(at: Option<Ticks>, record: impl FnOnce(&Stream) -> Record
 pub(super) fn close<'a>(id: EventId, at: Ticks, record: impl FnOnce(&Stream) -> Record<'a>) {
     let state = State::load();
     let Some(mut inside) = state.has(RECORDING).then(Inside::enter).flatten() else { return };
-    let lost = match inside.current(state) {
+    let lost = match inside.writer(state) {
         Some(writer) => writer.stream.owns(id) && writer.append(record, Some(at), true).is_none(),
         None => process::stream().is_some_and(|stream| stream.owns(id)),
     };
