@@ -1,7 +1,8 @@
-//! Which host spans a call is inside.
+//! Which host spans a call is inside. What autograd's thread does is also inside the spans of the caller that waits.
 
 use devprof_trace::{Kind, NO_SPAN, is_library};
 
+use crate::handover::caller_at;
 use crate::view::View;
 
 /// No walk goes further, so that a million open spans take linear time.
@@ -15,6 +16,10 @@ pub(crate) struct Ancestry<'a> {
     places: Vec<Option<bool>>,
 }
 
+fn is_scope(kind: Kind) -> bool {
+    matches!(kind, Kind::Range | Kind::Op | Kind::Fallback | Kind::Frame)
+}
+
 impl<'a> Ancestry<'a> {
     pub(crate) fn new(view: &'a View<'a>) -> Self {
         let (trace, spans) = (view.trace, &view.trace.spans);
@@ -23,8 +28,7 @@ impl<'a> Ancestry<'a> {
         for (_, rows) in view.threads().filter(|_| is_needed) {
             let mut open: Vec<(i64, u32)> = Vec::new();
             for row in rows {
-                let is_scope =
-                    matches!(spans.kind[row], Kind::Range | Kind::Op | Kind::Fallback | Kind::Frame);
+                let is_scope = is_scope(spans.kind[row]);
                 // A coarse clock may put a short last call at the very end of the span that made it.
                 let from = spans.start[row].saturating_sub((spans.duration[row] == 0 && !is_scope).into());
                 while open.pop_if(|(end, _)| *end <= from).is_some() {}
@@ -37,7 +41,41 @@ impl<'a> Ancestry<'a> {
             .iter()
             .map(|details| details.file.map(|file| !is_library(&trace.names[file])))
             .collect();
-        Self { view, parents, places }
+        let mut ancestry = Self { view, parents, places };
+        if is_needed {
+            ancestry.join_threads();
+        }
+        ancestry
+    }
+
+    /// Puts the outermost spans of autograd's threads inside the spans of their callers.
+    fn join_threads(&mut self) {
+        let view = self.view;
+        for (track, handovers) in view.handovers.iter().enumerate().filter(|(_, all)| !all.is_empty()) {
+            for row in view.rows(track) {
+                let start = view.trace.spans.start[row];
+                if self.parents[row] == NO_SPAN
+                    && let Some(caller) = caller_at(handovers, start)
+                    && let Some(waiting) = self.waiting_in(caller, start)
+                {
+                    self.parents[row] = waiting as u32;
+                }
+            }
+        }
+    }
+
+    /// The innermost span that is open on a thread, apart from its own share of the backward pass.
+    fn waiting_in(&self, track: usize, ns: i64) -> Option<usize> {
+        let spans = &self.view.trace.spans;
+        let mut innermost = None;
+        for row in self.of(self.view.last_begun(track, ns)?) {
+            if spans.kind[row] == Kind::Op && self.view.role(row).is_backward {
+                innermost = None;
+            } else if is_scope(spans.kind[row]) && spans.end(row) > ns {
+                innermost = innermost.or(Some(row));
+            }
+        }
+        innermost
     }
 
     /// The row itself, and then the spans around it from the innermost out.

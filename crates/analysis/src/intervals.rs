@@ -65,6 +65,12 @@ pub(crate) fn length(stretch: &Range<i64>) -> i64 {
     stretch.end.saturating_sub(stretch.start).max(0)
 }
 
+/// From the earlier start to the later end.
+#[inline]
+pub(crate) fn hull(a: Range<i64>, b: Range<i64>) -> Range<i64> {
+    a.start.min(b.start)..a.end.max(b.end)
+}
+
 /// What two stretches share, which is empty or backwards if nothing.
 #[inline]
 pub(crate) fn shared(a: &Range<i64>, b: &Range<i64>) -> Range<i64> {

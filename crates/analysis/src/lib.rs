@@ -4,10 +4,12 @@
 //! needs memory only for the ranks being read. `docs/report.md` defines every figure.
 
 mod ancestry;
+mod collective_names;
 mod cut;
 mod diff;
 mod distribution;
 mod findings;
+mod handover;
 mod intervals;
 mod options;
 mod order;
@@ -24,7 +26,7 @@ mod wire;
 mod work;
 
 pub use cut::cut;
-pub use diff::{Change, Diff, Run, Verdict};
+pub use diff::{Change, Diff, Run, Side, Verdict};
 pub use distribution::Spread;
 pub use findings::Finding;
 pub use options::{Options, Sort};

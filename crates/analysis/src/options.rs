@@ -23,9 +23,9 @@ pub struct Options {
     pub by_shape: bool,
     pub sort: Sort,
     pub machine: Option<Machine>,
-    /// A finding must cost at least this share of its device's span.
+    /// A finding must cost at least this share of its device's window.
     pub min_cost: f64,
-    /// Leaves out queues, the critical path, rates and source lines, which a summary does not show.
+    /// Leaves out queues, the critical path and rates, which a summary does not show.
     pub brief: bool,
 }
 

@@ -73,8 +73,8 @@ pub(crate) fn at(steps: &[Step], ns: i64) -> Option<usize> {
         .filter(|&index| ns < steps[index].stretch.end)
 }
 
-/// Work with no launch was launched before the next on its queue. And if a device was already at work when the
-/// trace began, whatever leads its queues is from before that.
+/// Work with no launch was launched before the next on its queue. And if a device runs such work before
+/// any that has a launch, whatever leads its queues was launched before the trace began.
 pub(crate) fn unseen_launches(view: &View) -> FxHashMap<usize, i64> {
     let (spans, mut found) = (&view.trace.spans, FxHashMap::default());
     // For each device: its first launch, the first start of work that has one, and of work that has none.
@@ -98,7 +98,7 @@ pub(crate) fn unseen_launches(view: &View) -> FxHashMap<usize, i64> {
                 None => drop(found.insert(row, spans.start[row].min(next_launch))),
             }
         }
-        if first_unseen < first_launch && first_launch < i64::MAX {
+        if first_unseen < first_seen && first_launch < i64::MAX {
             let leading = rows.take_while(|&row| {
                 spans.launch_of(row).is_none() && (next_launch < i64::MAX || spans.start[row] < first_seen)
             });

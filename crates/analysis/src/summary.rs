@@ -34,6 +34,16 @@ pub struct Summary {
     findings: Findings,
 }
 
+/// Adds each row to the first that has the same key.
+fn join<T, K: PartialEq>(rows: &mut Vec<T>, key: impl Fn(&T) -> K, add: impl Fn(&mut T, T)) {
+    for row in std::mem::take(rows) {
+        match rows.iter_mut().find(|known| key(known) == key(&row)) {
+            Some(known) => add(known, row),
+            None => rows.push(row),
+        }
+    }
+}
+
 impl Summary {
     pub fn of(trace: &Trace, options: &Options) -> Self {
         let view = &View::new(trace, options);
@@ -48,7 +58,13 @@ impl Summary {
             ..Self::default()
         };
         let (totals, causes) = rayon::join(totals, || Self::causes(view));
-        totals.merge(causes)
+        let mut summary = totals.merge(causes);
+        if trace.capture.cycles > 1 {
+            join(&mut summary.devices, |row| (row.owner.clone(), row.id), DeviceRow::add_cycle);
+            join(&mut summary.memory, |row| (row.owner.clone(), row.device), MemoryRow::add_cycle);
+            join(&mut summary.critical_paths, |path| path.owner.clone(), CriticalPath::add_cycle);
+        }
+        summary
     }
 
     /// The parts that need to know what ran when, and inside what.
@@ -56,7 +72,7 @@ impl Summary {
         let (ancestry, hosts) = rayon::join(|| Ancestry::new(view), || Host::all(view));
         let is_full = !view.options.brief;
         let charged = || Self {
-            sources: if is_full { Sources::of(view, &ancestry) } else { Sources::default() },
+            sources: Sources::of(view, &ancestry),
             rates: if is_full { Rates::of(view, &ancestry) } else { Rates::default() },
             collectives: Collectives::of(view, &ancestry),
             ..Self::default()

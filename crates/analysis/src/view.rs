@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
 
-use devprof_trace::{DetailsId, Kind, NO_SPAN, NameId, Trace};
+use devprof_trace::{DetailsId, Kind, NO_SPAN, NameId, Trace, vocabulary};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::Options;
-use crate::intervals::shared;
+use crate::handover::{self, Handover};
+use crate::intervals::{hull, shared};
 use crate::order;
 use crate::roles::Role;
 use crate::steps::{self, Step};
@@ -37,12 +38,19 @@ pub(crate) struct View<'a> {
     /// These two are for each process.
     windows: Vec<Range<i64>>,
     pub(crate) steps: Vec<Vec<Step>>,
+    /// For each process, the first copy of it. A profiler's cycle or a capture range has a copy of its own, so that
+    /// the time between two is not taken for idle time.
+    first_copies: Vec<u32>,
+    /// For each track, what it does for another thread that waits.
+    pub(crate) handovers: Vec<Vec<Handover>>,
     /// For each name.
     roles: Vec<Role>,
     /// The work of ops, by their name and details.
     works: FxHashMap<(NameId, DetailsId), Result<Work, Unknown>>,
     /// For each of the details: that its spans are counted, and have no time of their own.
     untimed: Vec<bool>,
+    /// For each of the details: that its copies are the driver's own, of pages of unified memory.
+    migrations: Vec<bool>,
     /// For each track its rows, outer spans before those inside them. Empty if it is not selected.
     rows: Vec<Vec<u32>>,
     /// For a launch, its first work; for work, the next of the same launch.
@@ -66,20 +74,42 @@ fn depth(kind: Kind) -> u8 {
     }
 }
 
+/// For each of the trace's details, whether it has this attribute.
+pub(crate) fn details_with(trace: &Trace, key: &str) -> Vec<bool> {
+    let has_key = |details: &devprof_trace::Details| {
+        details.attributes.iter().any(|(own, _)| &trace.names[*own] == key)
+    };
+    trace.details.iter().map(has_key).collect()
+}
+
+fn first_copies(trace: &Trace) -> Vec<u32> {
+    let mut firsts = FxHashMap::default();
+    let first_copy = |(process, id): (&devprof_trace::Process, u32)| match process.pid {
+        Some(pid) => *firsts.entry((process.host.clone(), process.rank, pid)).or_insert(id),
+        None => id,
+    };
+    trace.processes.iter().zip(0..).map(first_copy).collect()
+}
+
 impl<'a> View<'a> {
     pub(crate) fn new(trace: &'a Trace, options: &'a Options) -> Self {
         let at = |ns: i64| trace.capture.origin_ns.saturating_add(ns);
         let window = options.from_ns.map_or(i64::MIN, at)..options.to_ns.map_or(i64::MAX, at);
-        let (windows, roles) =
-            (vec![window; trace.processes.len()], trace.names.iter().map(Role::of).collect());
-        let (steps, works, rows, launched, unseen_launches) = Default::default();
-        let untimed = trace
-            .details
-            .iter()
-            .map(|own| own.get::<u64>(&trace.names, devprof_trace::ggml::UNTIMED).is_some())
-            .collect();
-        let mut view =
-            Self { trace, options, windows, steps, roles, works, untimed, rows, launched, unseen_launches };
+        let mut view = Self {
+            trace,
+            options,
+            windows: vec![window; trace.processes.len()],
+            steps: Vec::new(),
+            first_copies: first_copies(trace),
+            handovers: Vec::new(),
+            roles: trace.names.iter().map(Role::of).collect(),
+            works: FxHashMap::default(),
+            untimed: details_with(trace, devprof_trace::ggml::UNTIMED),
+            migrations: details_with(trace, vocabulary::MIGRATION),
+            rows: Vec::new(),
+            launched: Vec::new(),
+            unseen_launches: FxHashMap::default(),
+        };
         let selected = |track: &devprof_trace::Track| match track.device {
             Some(device) => view.has_device(device),
             None => view.has_process(track.process),
@@ -102,6 +132,7 @@ impl<'a> View<'a> {
 
         (view.launched, (view.steps, view.works)) =
             rayon::join(|| view.link(), || (steps::find(&view), view.find_works()));
+        view.handovers = handover::find(&view);
         if view.steps.iter().any(|steps| !steps.is_empty()) {
             view.unseen_launches = steps::unseen_launches(&view);
         }
@@ -164,6 +195,15 @@ impl<'a> View<'a> {
         self.untimed[self.trace.spans.details[row] as usize]
     }
 
+    #[inline]
+    pub(crate) fn is_migration(&self, row: usize) -> bool {
+        self.migrations[self.trace.spans.details[row] as usize]
+    }
+
+    pub(crate) fn has_backward_ops(&self) -> bool {
+        self.roles.iter().any(|role| role.is_backward)
+    }
+
     pub(crate) fn has_ops_with_work(&self) -> bool {
         !self.works.is_empty()
     }
@@ -175,11 +215,27 @@ impl<'a> View<'a> {
 
     #[inline]
     pub(crate) fn communicates(&self, row: usize) -> bool {
-        self.trace.spans.kind[row] == Kind::Kernel && self.role(row).communicates
+        self.trace.spans.kind[row] == Kind::Kernel
+            && (self.role(row).communicates || self.trace.details_of(row).collective.is_some())
     }
 
     pub(crate) fn window(&self, process: u32) -> &Range<i64> {
         &self.windows[process as usize]
+    }
+
+    /// The same for all cycles and capture ranges of one process.
+    pub(crate) fn first_copy(&self, process: u32) -> u32 {
+        self.first_copies[process as usize]
+    }
+
+    pub(crate) fn has_several_copies(&self, process: u32) -> bool {
+        self.first_copies.iter().filter(|&&first| first == self.first_copy(process)).count() > 1
+    }
+
+    /// From the first start to the last end of a process's spans, whatever the window.
+    pub(crate) fn extent(&self, process: u32) -> Option<Range<i64>> {
+        let tracks = (0..self.rows.len()).filter(|&track| self.trace.tracks[track].process == process);
+        tracks.flat_map(|track| self.rows(track)).map(|row| self.stretch(row)).reduce(hull)
     }
 
     /// The kernels and copies that count, queue by queue.
@@ -242,6 +298,13 @@ impl<'a> View<'a> {
 
     pub(crate) fn rows(&self, track: usize) -> impl DoubleEndedIterator<Item = usize> + Clone {
         self.rows[track].iter().map(|&row| row as usize)
+    }
+
+    /// The last of a track's rows to start by this moment.
+    pub(crate) fn last_begun(&self, track: usize, ns: i64) -> Option<usize> {
+        let rows = &self.rows[track];
+        let begun = rows.partition_point(|&row| self.trace.spans.start[row as usize] <= ns);
+        rows[..begun].last().map(|&row| row as usize)
     }
 
     /// Each queue's device, and its rows.

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Result;
 use devprof_analysis::{Histograms, Layout, Options, Picture, Report, Summary, cut};
+use devprof_formats::import;
 use devprof_llm::explain::Explanation;
 use devprof_render::html::{self, Traced};
 
@@ -40,7 +41,7 @@ fn source(traces: &[PathBuf], options: &Options) -> String {
 }
 
 pub(crate) fn read(traces: &[PathBuf], options: &Options, is_served: bool) -> Result<(Report, Drawn)> {
-    let parts = devprof_formats::import::find(traces)?
+    let parts = import::group(import::find(traces)?)
         .len()
         .min(Some(options.ranks.len()).filter(|ranks| *ranks > 0).unwrap_or(MOST_PARTS));
     let (most_items, is_full) =

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Parser;
 use devprof_analysis::{Options, Summary};
-use devprof_formats::import::{self, Source};
+use devprof_formats::import::{self, Extent, Group, Source};
 use devprof_render::Style;
 use devprof_trace::Trace;
 use serde::de::DeserializeOwned;
@@ -76,16 +76,22 @@ fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Job(Options, Source);
+struct Job(Options, Group);
 
-/// Reads one part, and returns its summary or why it has none.
+/// Reads one group of files, and returns its summaries and why any file has none.
 pub fn summarise(job: &[u8]) -> Result<Vec<u8>> {
-    let (Job(options, source), mut skipped) = (unpack(job)?, Skipped::default());
-    let summary = source.load().map(|trace| Summary::of(&trace, &options)).map_err(|error| match source {
-        Source::Named(_) => skipped.lose(error.to_string()),
-        _ => skipped.add(error),
-    });
-    pack(&(summary.ok(), skipped))
+    let Job(options, group) = unpack(job)?;
+    let loaded = group.load();
+    let mut skipped = Skipped::default();
+    for (source, error) in loaded.failures {
+        match source {
+            Source::Named(_) => skipped.lose(error.to_string()),
+            _ => skipped.add(error),
+        }
+    }
+    let summaries: Vec<_> =
+        loaded.parts.into_iter().map(|(trace, extent)| (Summary::of(&trace, &options), extent)).collect();
+    pack(&(summaries, skipped))
 }
 
 /// A report that is put together from its parts' summaries.
@@ -93,6 +99,7 @@ pub struct Merger {
     traces: Vec<PathBuf>,
     options: Options,
     all: Option<Summary>,
+    extents: Vec<Extent>,
     skipped: Skipped,
 }
 
@@ -111,27 +118,23 @@ impl Merger {
             options: arguments.options()?,
             traces: arguments.traces,
             all: None,
+            extents: Vec::new(),
             skipped: Skipped::default(),
         })
     }
 
     /// For each part, what it is called and what to give to [`summarise`].
     pub fn jobs(&self) -> Result<Vec<(String, Vec<u8>)>> {
-        let job = |source: Source| {
-            let title = match &source {
-                Source::Recorded(part) => part.title(),
-                Source::Named(path) | Source::Found(path) => path.display().to_string(),
-            };
-            Ok((title, pack(&Job(self.options.clone(), source))?))
-        };
-        import::find(&self.traces)?.into_iter().map(job).collect()
+        let job = |group: Group| Ok((group.title(), pack(&Job(self.options.clone(), group))?));
+        import::group(import::find(&self.traces)?).into_iter().map(job).collect()
     }
 
-    pub fn add(&mut self, summary: &[u8]) -> Result<()> {
-        let (summary, skipped): (Option<Summary>, _) = unpack(summary)?;
+    pub fn add(&mut self, summaries: &[u8]) -> Result<()> {
+        let (summaries, skipped): (Vec<(Summary, Extent)>, _) = unpack(summaries)?;
         self.skipped.merge(skipped);
-        if let Some(summary) = summary {
+        for (summary, extent) in summaries {
             self.all = Some(self.all.take().unwrap_or_default().merge(summary));
+            self.extents.push(extent);
         }
         Ok(())
     }
@@ -144,6 +147,7 @@ impl Merger {
     pub fn finish(&mut self) -> Result<(String, String)> {
         let skipped = std::mem::take(&mut self.skipped);
         ensure!(self.all.is_some(), skipped.into_error(&self.traces[0]));
+        import::one_run(&self.extents)?;
         let report = skipped.note_in(self.all.take().unwrap_or_default().into_report(&self.options));
         let style = Style { width: 100, colour: false, top: 15, full_names: false };
         Ok((serde_json::to_string(&report)?, devprof_render::report(&report, &[], style)))

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use devprof_analysis::{Options, Report, Summary};
-use devprof_formats::import::{self, Error, Source};
+use devprof_formats::import::{self, Error, Extent, Group, Loaded, Source};
 use devprof_text::counted;
 use devprof_trace::Trace;
 use rayon::prelude::*;
@@ -38,6 +38,11 @@ impl Skipped {
             )
         }));
         warnings
+    }
+
+    /// Why a file that seems to be a trace could not be read, if there is one.
+    pub(crate) fn first_loss(&self) -> Option<&str> {
+        self.lost.first().map(String::as_str)
     }
 
     pub(crate) fn merge(&mut self, other: Self) {
@@ -80,30 +85,58 @@ impl Skipped {
     }
 }
 
-/// Reduces each part of these traces, and hands the results on in order.
+/// Reduces each part of these traces, and hands the results on in order, each with whose it is and when.
+pub(crate) fn each_of_any_run<T: Send>(
+    paths: &[PathBuf],
+    reduce: impl Fn(Trace) -> T + Sync,
+    mut take: impl FnMut(T, Extent) -> Result<()>,
+) -> Result<Skipped> {
+    let groups = import::group(import::find(paths)?);
+    let files = groups.iter().map(Group::files).sum();
+    let mut progress = Progress::new("read");
+    let mut skipped = Skipped::default();
+    let mut has_any = false;
+    let mut done = 0;
+    progress.show(done, files, "");
+    let read = |group: &Group| {
+        let Loaded { parts, failures } = group.load();
+        let reduced: Vec<_> = parts.into_iter().map(|(trace, extent)| (reduce(trace), extent)).collect();
+        (reduced, failures)
+    };
+    // A few at a time, so that memory goes with the processors and not with the ranks.
+    for batch in groups.chunks(rayon::current_num_threads().min(8)) {
+        let results: Vec<_> = batch.par_iter().map(read).collect();
+        for (group, (reduced, failures)) in batch.iter().zip(results) {
+            for (source, error) in failures {
+                match source {
+                    Source::Found(_) | Source::Recorded(_) => skipped.add(error),
+                    Source::Named(_) => return Err(error.into()),
+                }
+            }
+            for (part, extent) in reduced {
+                take(part, extent)?;
+                has_any = true;
+            }
+            done += group.files();
+            progress.show(done, files, "");
+        }
+    }
+    if has_any { Ok(skipped) } else { Err(skipped.into_error(&paths[0])) }
+}
+
+/// The same for traces that must be of one run.
 pub(crate) fn each<T: Send>(
     paths: &[PathBuf],
     reduce: impl Fn(Trace) -> T + Sync,
     mut take: impl FnMut(T) -> Result<()>,
 ) -> Result<Skipped> {
-    let sources = import::find(paths)?;
-    let (mut progress, mut skipped, mut has_any) = (Progress::new("read"), Skipped::default(), false);
-    let mut done = 0;
-    progress.show(done, sources.len(), "");
-    // A few at a time, so that memory goes with the processors and not with the ranks.
-    for batch in sources.chunks(rayon::current_num_threads().min(8)) {
-        let results: Vec<_> = batch.par_iter().map(|source| source.load().map(&reduce)).collect();
-        for (source, result) in batch.iter().zip(results) {
-            match (source, result) {
-                (_, Ok(reduced)) => take(reduced).map(|()| has_any = true)?,
-                (Source::Found(_) | Source::Recorded(_), Err(error)) => skipped.add(error),
-                (_, Err(error)) => return Err(error.into()),
-            }
-            done += 1;
-            progress.show(done, sources.len(), "");
-        }
-    }
-    if has_any { Ok(skipped) } else { Err(skipped.into_error(&paths[0])) }
+    let mut extents = Vec::new();
+    let skipped = each_of_any_run(paths, reduce, |part, extent| {
+        extents.push(extent);
+        take(part)
+    })?;
+    import::one_run(&extents)?;
+    Ok(skipped)
 }
 
 pub(crate) fn merged<T: Default + Send>(

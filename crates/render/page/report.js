@@ -54,6 +54,7 @@ function verdict(capture, source) {
       { id: "verdict" },
       h("b", { class: !capture.complete && "alert" }, state),
       `: ${counts}`,
+      capture.cycles > 1 && `, in ${capture.cycles} profiler cycles`,
       capture.repaired > 0 && `, ${capture.repaired} repaired`,
     ),
     capture.selection && h("p", {}, h("b", {}, `Only ${visible(capture.selection)}`)),
@@ -94,7 +95,7 @@ function whereTheTimeWent(result) {
     "Where the time went",
     stackedBars(
       BREAKDOWN,
-      devices.map((row) => ({ label: name(row), times: row, total: row.span_ns })),
+      devices.map((row) => ({ label: name(row), times: row, total: row.window_ns })),
     ),
     result.devices.length > MOST_BARS &&
       note(`These are the first ${MOST_BARS} devices. Their table has all.`),
@@ -187,15 +188,7 @@ export function report(data) {
     section("Timeline", timeline.element),
     section("Kernels", tables.kernels),
     section("Ops", tables.ops),
-    section(
-      "Ranges",
-      tables.ranges,
-      result.devices.length > 0 &&
-        tables.ranges &&
-        note(
-          "A range has the device work that its own thread launched. PyTorch's backward pass launches from another.",
-        ),
-    ),
+    section("Ranges", tables.ranges),
     section("Copies", tables.copies),
     section("Fallbacks", tables.fallbacks),
     section("Calls", tables.calls, tables.latency),

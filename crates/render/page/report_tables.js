@@ -110,9 +110,9 @@ export function tablesOf(result, timeline) {
       "Devices",
       owned(result.devices, onDevice),
       columns(
-        "device=who, span=span_ns, busy=busy_share, compute=compute_ns, communication=exposed_communication_ns, copies=exposed_copies_ns, idle=idle_ns, overlap=overlap_share, clock ±=clock_uncertainty_ns",
+        "device=who, span=span_ns, with whole steps=window_ns, busy=busy_share, compute=compute_ns, communication=exposed_communication_ns, copies=exposed_copies_ns, idle=idle_ns, overlap=overlap_share, clock ±=clock_uncertainty_ns",
       ),
-      (row) => timeline.toStretch(row, row.start_ns, row.span_ns),
+      (row) => timeline.toStretch(row, row.window_start_ns, row.window_ns),
     ),
     queues: titled(
       "Queues",
@@ -128,9 +128,9 @@ export function tablesOf(result, timeline) {
         ...row,
         place: `${shortened(row.file)}:${row.line}`,
       })),
-      columns("line=place, function, launches=count, device=device_ns"),
+      columns("line=place, function, launches=count, device=device_ns, ops, host=host_ns"),
     ),
-    counters: titled("Counters", result.counters, "name, count, min, mean, max, last"),
+    counters: titled("Counters", owned(result.counters, (row) => row.name), "name=who, count, min, mean, max, last"),
     instants: titled("Instants", result.instants, "name, domain, count", longest("instant")),
     overheads: titled("Overheads", result.overheads, "name, count, total=total_ns", longest("overhead")),
   };

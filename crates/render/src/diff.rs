@@ -17,7 +17,11 @@ fn is_shown(row: &&Change) -> bool {
 
 /// Each table's title, and the rows to show: every overall time, and of the rest what changed.
 fn tables(diff: &Diff) -> Vec<(String, Vec<&Change>)> {
-    let overall = (format!("For each {}", diff.per), diff.overall.iter().collect());
+    let title = match (diff.before_runs, diff.after_runs) {
+        (1, 1) => format!("For each {}", diff.per),
+        (before, after) => format!("For each {} ({before} and {after} runs)", diff.per),
+    };
+    let overall = (title, diff.overall.iter().collect());
     let changed = diff.tables().map(|(title, rows)| (title.into(), rows.iter().filter(is_shown).collect()));
     std::iter::once(overall).chain(changed).filter(|(_, rows): &(_, Vec<_>)| !rows.is_empty()).collect()
 }
@@ -57,6 +61,7 @@ pub(crate) fn headline(diff: &Diff) -> String {
         (Some(overall), Some(limit)) if diff.regressed => {
             format!("REGRESSED by more than {limit}%: {overall}")
         }
+        _ if diff.cannot_pass() => "Not passed: a capture lacks events, so it may hide a regression".into(),
         (Some(overall), _) => format!("Changed: {overall}"),
         (None, Some(limit)) if diff.inconclusive().next().is_some() => {
             format!("Inconclusive: it is up by more than {limit}%, but within noise")
@@ -79,7 +84,11 @@ pub(crate) fn headline(diff: &Diff) -> String {
 
 pub fn diff(diff: &Diff, style: Style) -> String {
     let mut page = Page::new(style);
-    page.paragraph(if diff.regressed || !diff.comparable { ALERT } else { BOLD }, "", &headline(diff));
+    page.paragraph(
+        if diff.regressed || diff.cannot_pass() || !diff.comparable { ALERT } else { BOLD },
+        "",
+        &headline(diff),
+    );
     diff.warnings.iter().for_each(|warning| page.paragraph(PLAIN, "  ! ", warning));
     let [before, after, change, noise, runs] = COLUMNS;
     for (title, rows) in tables(diff) {

@@ -76,6 +76,10 @@ impl Part {
         Self { trace: trace.to_owned(), number }
     }
 
+    pub fn folder(&self) -> &Path {
+        &self.trace
+    }
+
     /// Its folder and its number, for a message.
     pub fn title(&self) -> String {
         format!("part {} of {}", self.number, self.trace.display())

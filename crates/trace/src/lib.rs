@@ -5,6 +5,7 @@ mod clock;
 mod error;
 mod fallbacks;
 mod folder;
+mod impossible;
 mod links;
 mod model;
 pub mod shown;
@@ -16,5 +17,6 @@ pub use devprof_record::format::{Direction, Kind, OPTIMIZER_STEP, Role, Route, g
 pub use error::Error;
 pub use fallbacks::mark_fallbacks;
 pub use folder::{Folder, Part};
+pub use impossible::shorten_impossible_kernels;
 pub use links::{Correlation, Links};
 pub use model::*;

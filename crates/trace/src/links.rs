@@ -116,7 +116,8 @@ fn mark_blocking_copies(Trace { spans, details, names, .. }: &mut Trace) {
             let (copy, call) = (&details[spans.details[row] as usize], &names[spans.name[launch]]);
             // CUDA returns from a copy into pageable memory only once it is done, whatever the call's name.
             let is_staged = copy.pageable == Some(true) && copy.direction == Some(Direction::DeviceToHost);
-            let blocking = Some(vocabulary::blocks(call) || is_staged && !call.contains("Graph"));
+            let blocking =
+                if is_staged && !call.contains("Graph") { Some(true) } else { vocabulary::blocks(call) };
             details.push(Details { blocking, ..copy.clone() });
             details.len() as DetailsId - 1
         });

@@ -8,14 +8,24 @@ use crate::{Details, Direction, Kind, Names, Role, Tensor};
 pub const REGISTERS: &str = "registers per thread";
 pub const SHARED_BYTES: &str = "shared memory";
 pub const DOMAIN: &str = "nvtx domain";
+/// On work whose length was impossible and has been shortened: the length that the profiler gave.
+pub const IMPOSSIBLE_NS: &str = "impossible length in ns";
+/// On a copy that the driver made by itself, to move pages of unified memory: why it did.
+pub const MIGRATION: &str = "migration cause";
 
-fn moves_data(call: &str) -> bool {
-    call.contains("Memcpy") || call.contains("Memset")
+/// Whether a call is CUDA's or HIP's, whose names tell how they behave.
+pub fn is_cuda_or_hip(call: &str) -> bool {
+    let rest = ["cuda", "cu", "hip"].iter().find_map(|prefix| call.strip_prefix(prefix));
+    rest.is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_uppercase()))
 }
 
-/// Whether a call that copies or fills is the form that the API calls synchronous.
-pub(crate) fn blocks(call: &str) -> bool {
-    moves_data(call) && !call.contains("Async") && !call.contains("Graph")
+/// Whether a call that copies or fills is the form that the API calls synchronous. Other APIs take that as an
+/// argument, which no trace has, so for them it is unknown.
+pub(crate) fn blocks(call: &str) -> Option<bool> {
+    if call.contains("Async") || call.contains("Graph") {
+        return Some(false);
+    }
+    is_cuda_or_hip(call).then(|| call.contains("Memcpy") || call.contains("Memset"))
 }
 
 /// CUPTI adds the version of CUDA that brought a call to its name, as in `_v7000`.
@@ -25,9 +35,10 @@ pub fn unversioned(call: &str) -> &str {
 }
 
 pub fn kind_of_call(call: &str) -> Kind {
+    const WAITS: [&str; 4] = ["hsa_signal_wait", "synchronize", "urEventWait", "urQueueFinish"];
     let waits = call.contains("Synchronize")
-        || call.starts_with("hsa_signal_wait")
-        || blocks(call) && call.contains("Memcpy");
+        || WAITS.iter().any(|start| call.starts_with(start))
+        || call.contains("Memcpy") && blocks(call) == Some(true);
     if waits { Kind::Wait } else { Kind::Call }
 }
 
@@ -36,22 +47,39 @@ pub(crate) fn launches_kernel(call: &str) -> bool {
     call.contains("Launch") && (call.contains("Kernel") || call.contains("GraphLaunch"))
 }
 
+/// The direction that a copy's name states. Intel's tools write `M` for host memory that is not pinned.
 pub fn direction(name: &str) -> Direction {
     const WORDS: [(&[&str], Direction); 6] = [
-        (&["Memset", "Fill"], Direction::Fill),
-        (&["HtoD", "HtoA", "H2D", "HostToDevice", "HOST_TO_DEVICE"], Direction::HostToDevice),
-        (&["DtoH", "AtoH", "D2H", "DeviceToHost", "DEVICE_TO_HOST"], Direction::DeviceToHost),
+        (&["Memset", "MEMSET", "Fill"], Direction::Fill),
+        (&["HtoD", "HtoA", "H2D", "M2D", "HostToDevice", "HOST_TO_DEVICE"], Direction::HostToDevice),
+        (&["DtoH", "AtoH", "D2H", "D2M", "DeviceToHost", "DEVICE_TO_HOST"], Direction::DeviceToHost),
         (
             &["DtoD", "AtoA", "AtoD", "DtoA", "D2D", "DeviceToDevice", "DEVICE_TO_DEVICE"],
             Direction::DeviceToDevice,
         ),
-        (&["HtoH", "H2H", "HostToHost", "HOST_TO_HOST"], Direction::HostToHost),
+        (&["HtoH", "H2H", "M2M", "M2H", "H2M", "HostToHost", "HOST_TO_HOST"], Direction::HostToHost),
         (&["PtoP", "P2P"], Direction::Peer),
     ];
     WORDS
         .iter()
         .find(|(words, _)| words.iter().any(|word| name.contains(word)))
         .map_or(Direction::Unknown, |row| row.1)
+}
+
+/// Whether work on a device is a copy or a fill, for the formats in which only its name tells.
+pub fn names_copy(name: &str) -> bool {
+    const BARE: [&str; 5] = ["Memcpy", "Memset", "MEMCPY", "MEMSET", "FillBuffer"];
+    const DIRECTED: [&str; 4] = ["Memcpy", "MEMCPY", "Copy", "MEMORY_COPY"];
+    let first = name.split(' ').next().unwrap_or_default();
+    if BARE.contains(&first) || ["MemcpyOther", "MemcpyAsync", "MEMCPY_ASYNC", "MemsetAsync"].contains(&first)
+    {
+        return true;
+    }
+    // A kernel that someone named so has parameters, or the word "kernel".
+    let is_kernel = first.contains(['(', '<', ':']) || first.to_ascii_lowercase().contains("kernel");
+    !is_kernel
+        && DIRECTED.iter().any(|start| first.starts_with(start))
+        && direction(first) != Direction::Unknown
 }
 
 /// A kernel's name as its author wrote it. AMD's tools add `.kd` to the symbol.

@@ -1,14 +1,16 @@
-//! What changed between two runs. `docs/diff.md` gives the method.
+//! What changed between two runs, or two sets of runs. `docs/diff.md` gives the method.
 
 mod run;
 mod series;
+mod side;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 pub use run::Run;
 use run::{DEVICE_TIME, Table};
 use serde::Serialize;
-use series::Series;
+use series::{Series, mean, noise_between_runs};
+pub use side::Side;
 
 /// Runs drift by this share in ways that one run cannot show: on a device, and on the host.
 const DEVICE_DRIFT: f64 = 0.02;
@@ -24,6 +26,11 @@ pub struct Diff {
     pub warnings: Vec<String>,
     /// What the times are for: one `step` of a process, or its whole `run`.
     pub per: &'static str,
+    /// How many runs each side has. With more than one, times are means, and noise is that between runs.
+    pub before_runs: usize,
+    pub after_runs: usize,
+    /// Whether every capture has all of its events. If one does not, a limit cannot be passed.
+    pub complete: bool,
     /// Whether an overall time grew by more than the limit, and by more than noise.
     pub regressed: bool,
     pub fail_above_percent: Option<f64>,
@@ -62,16 +69,20 @@ pub enum Verdict {
     Gone,
 }
 
-fn change(table: Table, name: &str, sides: [(&Series, f64); 2], has_devices: bool) -> Change {
-    let ([before, after], [before_count, after_count]) = (
-        sides.map(|(series, per)| series.total() / per),
-        sides.map(|(series, per)| series.count as f64 / per),
-    );
+/// Each side has, for each of its runs, the row's series and the number of steps or processes that it is of.
+fn change(table: Table, name: &str, sides: [Vec<(&Series, f64)>; 2], has_devices: bool) -> Change {
+    let each_run = |figure: fn(&Series) -> f64| {
+        sides.each_ref().map(|runs| runs.iter().map(|(series, per)| figure(series) / per).collect::<Vec<_>>())
+    };
+    let times = each_run(Series::total);
+    let [before, after] = times.each_ref().map(|runs| mean(runs));
+    let [before_count, after_count] = each_run(|series| series.count as f64).map(|runs| mean(&runs));
     let is_on_device = matches!(table, Table::Kernels | Table::Copies)
         || table == Table::Ops && has_devices
         || name == DEVICE_TIME;
     // Device work repeats closely, so a change in a few runs of it is a change. A stall of the host is chance.
-    let scatter = Series::noise(sides, is_on_device, table == Table::Overall);
+    let scatter = noise_between_runs([&times[0], &times[1]])
+        .or_else(|| Series::noise([sides[0][0], sides[1][0]], is_on_device, table == Table::Overall));
     let coarse =
         if table == Table::Overall { 0.0 } else { RESOLUTION_NS * before_count.min(after_count).sqrt() };
     let floor = (before * if is_on_device { DEVICE_DRIFT } else { HOST_DRIFT }).max(coarse);
@@ -102,31 +113,26 @@ fn change(table: Table, name: &str, sides: [(&Series, f64); 2], has_devices: boo
 }
 
 impl Diff {
-    pub fn of(before: Run, after: Run, fail_above_percent: Option<f64>) -> Self {
-        let by_step = before.steps > 0 && after.steps > 0;
-        let sides = [&before, &after].map(|run| {
-            (&run.series[usize::from(by_step)], if by_step { run.steps } else { run.processes }.max(1) as f64)
-        });
+    /// Each side must have a run.
+    pub fn of(before: Side, after: Side, fail_above_percent: Option<f64>) -> Self {
+        let by_step = before.has_steps() && after.has_steps();
         let mut diff = Self {
             schema: crate::report::SCHEMA,
             per: if by_step { "step" } else { "run" },
+            before_runs: before.runs.len(),
+            after_runs: after.runs.len(),
             fail_above_percent,
             ..Self::default()
         };
-        diff.warnings.extend(obstacle(&before, &after, sides.map(|side| side.0)));
+        diff.warnings.extend(obstacle(&before, &after, by_step));
         diff.comparable = diff.warnings.is_empty();
 
-        let (keys, none): (BTreeSet<_>, _) = (
-            sides.iter().flat_map(|(all, _)| all.keys()).filter(|_| diff.comparable).collect(),
-            Series::default(),
-        );
+        let keys: BTreeSet<_> =
+            before.keys(by_step).chain(after.keys(by_step)).filter(|_| diff.comparable).collect();
+        let none = Series::default();
         for key in keys {
-            let change = change(
-                key.0,
-                &key.1,
-                sides.map(|(all, per)| (all.get(key).unwrap_or(&none), per)),
-                before.devices > 0,
-            );
+            let sides = [&before, &after].map(|side| side.series(key, by_step, &none));
+            let change = change(key.0, &key.1, sides, before.devices() > 0);
             let Self { overall, kernels, copies, ops, ranges, fallbacks, waits, .. } = &mut diff;
             [overall, kernels, copies, ops, ranges, fallbacks, waits][key.0 as usize].push(change);
         }
@@ -145,9 +151,10 @@ impl Diff {
         }
         let regressed = diff.over_limit(Verdict::Slower).next().is_some();
         diff.regressed = regressed;
+        let more = if diff.before_runs + diff.after_runs > 2 { "runs" } else { "steps" };
         let unsure = diff.inconclusive().map(|change| {
             format!(
-                "inconclusive: {} is up {:.1}%, which is over the limit and within noise; record more steps",
+                "inconclusive: {} is up {:.1}%, which is over the limit and within noise; record more {more}",
                 change.name,
                 change.change_percent.unwrap_or(0.0)
             )
@@ -155,6 +162,11 @@ impl Diff {
         diff.warnings.extend(unsure.collect::<Vec<_>>());
         diff.add_cautions(before, after);
         diff
+    }
+
+    /// Whether there is a limit, and a capture lacks events that could have put a time over it.
+    pub fn cannot_pass(&self) -> bool {
+        self.fail_above_percent.is_some() && !self.complete
     }
 
     /// The overall times that are up by more than the limit, and within noise.
@@ -181,25 +193,19 @@ impl Diff {
         ]
     }
 
-    fn add_cautions(&mut self, before: Run, after: Run) {
-        let listed = |run: &Run| run.device_names.iter().cloned().collect::<Vec<_>>().join(", ");
-        if before.device_names != after.device_names
-            && !before.device_names.is_empty()
-            && !after.device_names.is_empty()
-        {
-            self.warnings.push(format!(
-                "the devices differ: {} before, and {} after",
-                listed(&before),
-                listed(&after)
-            ));
+    fn add_cautions(&mut self, before: Side, after: Side) {
+        let [names_before, names_after] = [&before, &after].map(Side::device_names);
+        if names_before != names_after && !names_before.is_empty() && !names_after.is_empty() {
+            self.warnings.push(format!("the devices differ: {names_before} before, and {names_after} after"));
         }
-        if self.comparable && before.devices != after.devices {
+        if self.comparable && before.devices() != after.devices() {
             self.warnings.push(format!(
                 "the runs used {} and {} devices; times are for one process",
-                before.devices, after.devices
+                before.devices(),
+                after.devices()
             ));
         }
-        if self.comparable && (before.steps > 0) != (after.steps > 0) {
+        if self.comparable && before.has_steps() != after.has_steps() {
             self.warnings.push(
                 "only one run has steps, so whole runs are compared, which may differ in length".into(),
             );
@@ -209,35 +215,51 @@ impl Diff {
                 "with fewer than three steps or launches, noise cannot be measured; record more".into(),
             );
         }
-        for (side, capture) in [("before", before.captures.into_row()), ("after", after.captures.into_row())]
-        {
-            let reason = capture.warnings.into_iter().next().filter(|_| !capture.complete);
-            self.warnings.extend(reason.map(|reason| format!("the capture {side} is incomplete: {reason}")));
+        if self.regressed && self.before_runs + self.after_runs == 2 {
+            self.warnings.push(
+                "one run a side cannot show how much runs differ on this machine; to rule that out, \
+                 give three or more of each with --before and --after"
+                    .into(),
+            );
+        }
+        self.complete = true;
+        for (which, side) in [("before", before), ("after", after)] {
+            if let Some(reason) = side.into_loss() {
+                self.complete = false;
+                self.warnings.push(format!("the capture {which} is incomplete: {reason}"));
+            }
         }
     }
 }
 
-/// Why two runs cannot be compared at all.
-fn obstacle(before: &Run, after: &Run, all: [&BTreeMap<(Table, String), Series>; 2]) -> Option<String> {
-    let names = all.map(|all| {
-        all.keys()
-            .filter(|(table, _)| matches!(table, Table::Kernels | Table::Ops | Table::Ranges))
-            .collect::<BTreeSet<_>>()
-    });
-    let side = |is_before: bool| if is_before { "before" } else { "after" };
-    if all.iter().any(|all| all.is_empty()) {
-        Some(format!(
-            "the run {} has no events to compare; check its capture, and any selection",
-            side(all[0].is_empty())
-        ))
-    } else if (before.devices == 0) != (after.devices == 0) {
-        Some(format!(
-            "the run {} has no device work, and the other has; record both in the same way",
-            side(before.devices == 0)
-        ))
-    } else if names[0].is_disjoint(&names[1]) && names.iter().any(|names| !names.is_empty()) {
-        Some("the runs have no kernel, op or range in common, so they are not of one program; check the two paths".into())
-    } else {
-        None
+/// Why two sides cannot be compared at all.
+fn obstacle(before: &Side, after: &Side, by_step: bool) -> Option<String> {
+    let runs: Vec<(&str, &Run)> = [("before", before), ("after", after)]
+        .into_iter()
+        .flat_map(|(which, side)| side.runs.iter().map(move |run| (which, run)))
+        .collect();
+    if let Some((which, _)) = runs.iter().find(|(_, run)| run.series[usize::from(by_step)].is_empty()) {
+        return Some(format!(
+            "the run {which} has no events to compare; check its capture, and any selection"
+        ));
     }
+    if let Some((which, _)) = runs.iter().find(|(_, run)| run.devices == 0)
+        && runs.iter().any(|(_, run)| run.devices > 0)
+    {
+        return Some(format!(
+            "the run {which} has no device work, and the other has; record both in the same way"
+        ));
+    }
+    let names = |run: &Run| -> BTreeSet<(Table, String)> {
+        let keys = run.series[usize::from(by_step)].keys();
+        keys.filter(|(table, _)| matches!(table, Table::Kernels | Table::Ops | Table::Ranges))
+            .cloned()
+            .collect()
+    };
+    let first = names(runs[0].1);
+    let is_unrelated = |other: BTreeSet<_>| other.is_disjoint(&first) && other.len() + first.len() > 0;
+    runs[1..].iter().any(|(_, run)| is_unrelated(names(run))).then(|| {
+        "the runs have no kernel, op or range in common, so they are not of one program; check the paths"
+            .into()
+    })
 }

@@ -1,4 +1,4 @@
-//! One side of a comparison.
+//! One run on one side of a comparison.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -40,115 +40,155 @@ pub struct Run {
     pub(super) captures: Captures,
 }
 
+/// A row's table and name. Names that are not the trace's own are given as text.
+type Key = (Table, Result<NameId, &'static str>);
+
+/// The times of one process, in order, through all of its cycles or capture ranges.
+#[derive(Default)]
+struct Times {
+    /// For the whole trace, and for its steps alone.
+    named: [FxHashMap<Key, Vec<i64>>; 2],
+    steps: Vec<i64>,
+    devices: BTreeSet<u32>,
+}
+
+impl Times {
+    /// `launched` has, for each row, the device time that was launched inside it.
+    fn add_copy(
+        &mut self,
+        view: &View,
+        process: u32,
+        rows: &[usize],
+        timelines: &[&Timeline],
+        launched: &[i64],
+    ) {
+        let trace = view.trace;
+        let spans = &trace.spans;
+        let all_steps = &view.steps[process as usize];
+        self.devices.extend(timelines.iter().map(|timeline| timeline.device.index));
+        let windows: Vec<_> = timelines.iter().map(|timeline| timeline.step_windows()).collect();
+        for (index, step) in all_steps.iter().enumerate() {
+            if view.window(process).contains(&step.stretch.start) {
+                let on_devices = windows.iter().map(|own| length(&own[index])).max();
+                self.steps.push(on_devices.unwrap_or(length(&step.stretch)));
+            }
+        }
+
+        for (by_step, named) in [false, true].into_iter().zip(&mut self.named) {
+            let mut add = |key: Key, ns: i64| named.entry(key).or_default().push(ns);
+            let mut until = None;
+            for &row in rows {
+                if by_step && steps::at(all_steps, view.launched_at(row)).is_none() {
+                    continue;
+                }
+                let is_work = trace.track_of(row).device.is_some();
+                if is_work {
+                    add((Table::Overall, Err(DEVICE_TIME)), spans.duration[row]);
+                }
+                if !by_step && (is_work || timelines.is_empty()) {
+                    add(
+                        (Table::Overall, Err(ELAPSED)),
+                        length(&(until.unwrap_or(spans.start[row])..spans.end(row))),
+                    );
+                    until = until.max(Some(spans.end(row)));
+                }
+                match key_of(trace, row, launched[row]) {
+                    Some(key @ (Table::Ops, _)) if !timelines.is_empty() => add(key, launched[row]),
+                    Some(key) => add(key, spans.duration[row]),
+                    None => {}
+                }
+            }
+        }
+    }
+}
+
+fn key_of(trace: &Trace, row: usize, launched_ns: i64) -> Option<Key> {
+    let table = match trace.spans.kind[row] {
+        Kind::Copy if trace.track_of(row).device.is_some() || launched_ns == 0 => {
+            let direction = trace.details_of(row).direction;
+            return Some((Table::Copies, Err(direction.map_or("unknown", |direction| direction.name()))));
+        }
+        Kind::Kernel => Table::Kernels,
+        Kind::Op => Table::Ops,
+        Kind::Range if !trace.name_of(row).starts_with("ProfilerStep#") => Table::Ranges,
+        Kind::Fallback => Table::Fallbacks,
+        Kind::Wait => Table::Waits,
+        _ => return None,
+    };
+    Some((table, Ok(trace.spans.name[row])))
+}
+
+/// The rows of a process that count, by their starts. An op or a range inside one of its own name adds no time,
+/// and is left out.
+fn rows_of(view: &View, on_threads: Vec<usize>, timelines: &[&Timeline]) -> Vec<usize> {
+    let spans = &view.trace.spans;
+    let work = timelines.iter().flat_map(|timeline| &timeline.work).map(|&row| row as usize);
+    let mut rows: Vec<_> = on_threads
+        .into_iter()
+        .chain(work)
+        .filter(|&row| view.counts(row) && !spans.unfinished[row])
+        .collect();
+    let mut open_until = FxHashMap::default();
+    rows.retain(|&row| {
+        if !matches!(spans.kind[row], Kind::Op | Kind::Range) {
+            return true;
+        }
+        let until =
+            open_until.entry((spans.track[row], spans.kind[row], spans.name[row])).or_insert(i64::MIN);
+        let is_inside = spans.start[row] < *until && spans.end(row) <= *until;
+        *until = spans.end(row).max(*until);
+        !is_inside
+    });
+    rows.sort_by_key(|&row| spans.start[row]);
+    rows
+}
+
 impl Run {
     pub fn of(trace: &Trace, options: &Options) -> Self {
         let view = &View::new(trace, options);
-        let (ancestry, hosts) = (Ancestry::new(view), Host::all(view));
+        let ancestry = Ancestry::new(view);
+        let hosts = Host::all(view);
         let timelines = timelines(view, &hosts);
         let mut launched = vec![0; trace.spans.len()];
         for (row, launch) in view.work().filter_map(|row| Some((row, trace.spans.launch_of(row)?))) {
             ancestry.of(launch).for_each(|outer| add(&mut launched[outer], trace.spans.duration[row]));
         }
-        let device_names = timelines.iter().filter_map(|timeline| timeline.device.name.clone()).collect();
-        let mut run = Self {
-            devices: timelines.len() as u64,
-            device_names,
-            captures: Captures::of(view),
-            ..Self::default()
-        };
         let mut on_threads = vec![Vec::new(); trace.processes.len()];
         view.threads().for_each(|(process, rows)| on_threads[process as usize].extend(rows));
+
+        let mut by_process = BTreeMap::<u32, Times>::new();
         for (on_threads, process) in on_threads.into_iter().zip(0..) {
             let own: Vec<_> =
                 timelines.iter().filter(|timeline| timeline.device.process == process).collect();
             // A launcher beside the ranks would only dilute them.
-            if !own.is_empty() || timelines.is_empty() {
-                run.add_process(view, process, on_threads, &own, &launched);
+            if own.is_empty() && !timelines.is_empty() {
+                continue;
+            }
+            let rows = rows_of(view, on_threads, &own);
+            if !rows.is_empty() {
+                let times = by_process.entry(view.first_copy(process)).or_default();
+                times.add_copy(view, process, &rows, &own, &launched);
             }
         }
+
+        let device_names = timelines.iter().filter_map(|timeline| timeline.device.name.clone()).collect();
+        let mut run = Self { device_names, captures: Captures::of(view), ..Self::default() };
+        by_process.into_values().for_each(|times| run.add_process(trace, times));
         run
     }
 
-    fn add_process(
-        &mut self,
-        view: &View,
-        process: u32,
-        on_threads: Vec<usize>,
-        timelines: &[&Timeline],
-        launched: &[i64],
-    ) {
-        let (trace, spans, all_steps) = (view.trace, &view.trace.spans, &view.steps[process as usize]);
-
-        let work = timelines.iter().flat_map(|timeline| &timeline.work).map(|&row| row as usize);
-        let mut rows: Vec<_> = on_threads
-            .into_iter()
-            .chain(work)
-            .filter(|&row| view.counts(row) && !spans.unfinished[row])
-            .collect();
-        rows.sort_by_key(|&row| spans.start[row]);
-        if rows.is_empty() {
-            return;
+    fn add_process(&mut self, trace: &Trace, Times { mut named, steps, devices }: Times) {
+        let step_count = steps.len();
+        self.processes += 1;
+        self.steps += step_count as u64;
+        self.devices += devices.len() as u64;
+        if step_count > 0 {
+            named[1].insert((Table::Overall, Err(STEP_TIME)), steps);
         }
-        let windows: Vec<_> = timelines.iter().map(|timeline| timeline.step_windows()).collect();
-        let step_time = |(index, step): (usize, &steps::Step)| {
-            windows.iter().map(|own| length(&own[index])).max().unwrap_or(length(&step.stretch))
-        };
-        let counted = all_steps
-            .iter()
-            .enumerate()
-            .filter(|(_, step)| view.window(process).contains(&step.stretch.start));
-        let step_times: Vec<_> = counted.map(step_time).collect();
-        (self.processes, self.steps) = (self.processes + 1, self.steps + step_times.len() as u64);
-
-        for (by_step, all) in [false, true].into_iter().zip(&mut self.series) {
-            let (mut named, mut device, mut elapsed, mut until) = (
-                FxHashMap::<(Table, Result<NameId, &str>), Vec<i64>>::default(),
-                Vec::new(),
-                Vec::new(),
-                None,
-            );
-            for &row in
-                rows.iter().filter(|&&row| !by_step || steps::at(all_steps, view.launched_at(row)).is_some())
-            {
-                let (is_work, own) = (trace.track_of(row).device.is_some(), spans.duration[row]);
-                if is_work || timelines.is_empty() {
-                    elapsed.push(length(&(until.unwrap_or(spans.start[row])..spans.end(row))));
-                    until = until.max(Some(spans.end(row)));
-                }
-                device.extend(is_work.then_some(own));
-                let (name, inside) =
-                    (Ok(spans.name[row]), if timelines.is_empty() { own } else { launched[row] });
-                let (key, ns) = match spans.kind[row] {
-                    Kind::Kernel => ((Table::Kernels, name), own),
-                    Kind::Copy if is_work || launched[row] == 0 => (
-                        (
-                            Table::Copies,
-                            Err(trace
-                                .details_of(row)
-                                .direction
-                                .map_or("unknown", |direction| direction.name())),
-                        ),
-                        own,
-                    ),
-                    Kind::Op => ((Table::Ops, name), inside),
-                    Kind::Range if !trace.name_of(row).starts_with("ProfilerStep#") => {
-                        ((Table::Ranges, name), own)
-                    }
-                    Kind::Fallback => ((Table::Fallbacks, name), own),
-                    Kind::Wait => ((Table::Waits, name), own),
-                    _ => continue,
-                };
-                named.entry(key).or_default().push(ns);
-            }
-            let length = if by_step { (STEP_TIME, step_times.clone()) } else { (ELAPSED, elapsed) };
-            named.extend(
-                [length, (DEVICE_TIME, device)].map(|(name, times)| ((Table::Overall, Err(name)), times)),
-            );
-            for ((table, name), times) in named.into_iter().filter(|(_, times)| !times.is_empty()) {
+        for ((named, batches), all) in named.into_iter().zip([0, step_count]).zip(&mut self.series) {
+            for ((table, name), times) in named {
                 let name = name.map_or_else(str::to_owned, |name| trace.names[name].to_owned());
-                all.entry((table, name))
-                    .or_default()
-                    .merge(Series::new(&times, if by_step { step_times.len() } else { 0 }));
+                all.entry((table, name)).or_default().merge(Series::new(&times, batches));
             }
         }
     }

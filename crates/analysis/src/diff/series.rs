@@ -30,8 +30,21 @@ fn variance_of_mean(values: &[f64], is_robust: bool) -> f64 {
         values.retain(|value| (value - middle).abs() <= reach);
     }
     let count = values.len() as f64;
-    let mean = values.iter().sum::<f64>() / count;
+    let mean = mean(&values);
     values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0) / count
+}
+
+/// The largest difference between the means of two sets of runs that their scatter explains, with 99% confidence.
+/// Both are taken to scatter alike, so that one side may have a single run. `None` if both have.
+pub(super) fn noise_between_runs([before, after]: [&[f64]; 2]) -> Option<f64> {
+    let squares = |runs: &[f64]| runs.iter().map(|run| (run - mean(runs)).powi(2)).sum::<f64>();
+    let freedom = (before.len() + after.len()).checked_sub(2).filter(|freedom| *freedom > 0)?;
+    let variance = (squares(before) + squares(after)) / freedom as f64;
+    Some(student(freedom) * (variance * (1.0 / before.len() as f64 + 1.0 / after.len() as f64)).sqrt())
+}
+
+pub(super) fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
 }
 
 impl Series {
@@ -78,7 +91,6 @@ impl Series {
         let welch = student((freedom.round() as usize).max(fewest - 1)) * (a + b).sqrt();
         // A slowdown brings scatter of its own, behind which it must not pass a gate. Were there none, the faster
         // run's scatter would hold for both.
-        let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
         let (faster, variance, other) = if mean(&before) <= mean(&after) {
             (before.len(), a, after.len())
         } else {

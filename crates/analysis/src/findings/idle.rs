@@ -11,7 +11,7 @@ const LONG_GAP_NS: i64 = 500_000_000;
 /// A launch-bound stretch has at least so many late launches, with neither a gap nor work this long between two.
 const LAUNCH_BOUND_GAPS: usize = 10;
 const LAUNCH_BOUND_NS: i64 = 1_000_000;
-/// The span is judged in this many pieces, as Nsight Systems does.
+/// The window is judged in this many pieces, as Nsight Systems does.
 const PIECES: i64 = 100;
 
 pub(super) fn find(site: &mut Site, timeline: &Timeline, whole: &Breakdown) {
@@ -32,8 +32,12 @@ pub(super) fn find(site: &mut Site, timeline: &Timeline, whole: &Breakdown) {
         }
         stretch.drain(..).for_each(|gap| unexplained.add(&gap));
     };
-    for gap in timeline.gaps(&timeline.span) {
+    for gap in timeline.gaps(&timeline.window) {
         let (ns, loading) = (length(&gap.stretch), timeline.starved(&gap));
+        if gap.next.is_some_and(|next| site.view.is_migration(next)) {
+            // The host is at work on pages that it draws back one by one, which has a rule of its own.
+            continue;
+        }
         if ns - loading > LONG_GAP_NS {
             long.add(ns - loading, gap.stretch.start, launch(&gap));
         } else if gap.cause == Cause::Host
@@ -54,7 +58,7 @@ pub(super) fn find(site: &mut Site, timeline: &Timeline, whole: &Breakdown) {
     }
     end_stretch(&mut stretch, &mut unexplained);
 
-    for load in timeline.starving.inside(&timeline.span) {
+    for load in timeline.starving.inside(&timeline.window) {
         let loads = &timeline.host.loads;
         let row = loads[..loads.partition_point(|&row| spans.start[row] < load.end)].last().copied();
         starved.add(length(&load) - timeline.busy.within(&load), load.start, row);
@@ -89,7 +93,7 @@ pub(super) fn find(site: &mut Site, timeline: &Timeline, whole: &Breakdown) {
     site.report("low_utilisation", low, message, remedy);
 }
 
-/// Idle time that is left over, in each piece of the span, with the launch that ended the most of it.
+/// Idle time that is left over, in each piece of the window, with the launch that ended the most of it.
 struct Unexplained<'a> {
     timeline: &'a Timeline<'a>,
     piece_ns: i64,
@@ -101,19 +105,19 @@ impl<'a> Unexplained<'a> {
     fn new(timeline: &'a Timeline<'a>) -> Self {
         Self {
             timeline,
-            piece_ns: length(&timeline.span) / PIECES + 1,
+            piece_ns: length(&timeline.window) / PIECES + 1,
             by_cause: [0; _],
             pieces: [Default::default(); _],
         }
     }
 
     fn piece(&self, index: i64) -> std::ops::Range<i64> {
-        let at = |index: i64| self.timeline.span.start.saturating_add(index.saturating_mul(self.piece_ns));
-        shared(&(at(index)..at(index + 1)), &self.timeline.span)
+        let at = |index: i64| self.timeline.window.start.saturating_add(index.saturating_mul(self.piece_ns));
+        shared(&(at(index)..at(index + 1)), &self.timeline.window)
     }
 
     fn add(&mut self, gap: &Gap) {
-        let index = |ns: i64| length(&(self.timeline.span.start..ns)) / self.piece_ns;
+        let index = |ns: i64| length(&(self.timeline.window.start..ns)) / self.piece_ns;
         for index in index(gap.stretch.start)..=index(gap.stretch.end) {
             let part = shared(&gap.stretch, &self.piece(index));
             let explained =
@@ -151,8 +155,14 @@ impl<'a> Unexplained<'a> {
                 "Record the host's API calls too.",
             ),
         ];
-        let (_, why, remedy) =
+        let (cause, why, remedy) =
             WORDS.into_iter().max_by_key(|(cause, ..)| self.by_cause[*cause as usize]).unwrap_or(WORDS[0]);
+        if cause == Cause::Unknown && self.timeline.host.launches {
+            return (
+                why,
+                "The trace has other launches. See in the timeline what work ends these gaps, and what the host does before it.",
+            );
+        }
         (why, remedy)
     }
 

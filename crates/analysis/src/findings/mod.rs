@@ -1,6 +1,7 @@
 //! What to fix, costliest first. `docs/findings.md` gives each rule, and how its cost is bounded.
 
 mod idle;
+mod migration;
 mod ranks;
 mod stalls;
 
@@ -8,15 +9,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use devprof_text::duration;
-use devprof_trace::Kind;
+use devprof_trace::{Kind, vocabulary};
 pub(crate) use ranks::straggler;
 use serde::{Deserialize, Serialize};
 
 use crate::ancestry::Ancestry;
-use crate::intervals::{add, length};
+use crate::intervals::{add, hull, length, sum};
 use crate::tables::{DeviceRow, share};
 use crate::timeline::{Host, Timeline};
-use crate::view::{Owner, View};
+use crate::view::{Owner, View, details_with};
 use crate::wire::Word;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,7 +26,7 @@ pub struct Finding {
     pub rule: Word,
     /// The most that mending it could gain, on the device where that is greatest. Costs may overlap.
     pub cost_ns: i64,
-    /// Of that device's span.
+    /// Of that device's window.
     pub share: f64,
     /// The evidence.
     pub message: String,
@@ -63,28 +64,66 @@ impl Cases {
     }
 }
 
-/// Where findings about one device, or one process that has none, are collected.
+/// What was found about one device, or one process that has none, in all of its cycles or capture ranges.
+#[derive(Default)]
+struct Found {
+    window_ns: i64,
+    stretches: usize,
+    by_rule: BTreeMap<&'static str, Vec<Finding>>,
+}
+
+impl Found {
+    /// For each rule, the finding of the worst stretch with the cost of all.
+    fn summed(self, view: &View) -> impl Iterator<Item = Finding> {
+        let what = if view.trace.capture.cycles > 1 { "profiler cycles" } else { "recorded stretches" };
+        self.by_rule.into_values().filter_map(move |all| {
+            let cost_ns = sum(all.iter().map(|finding| finding.cost_ns));
+            let count = all.iter().map(|finding| finding.count).sum();
+            let share = share(cost_ns, self.window_ns).filter(|&share| share >= view.options.min_cost)?;
+            let mut worst = all.into_iter().max_by_key(|finding| finding.cost_ns)?;
+            if self.stretches > 1 {
+                worst.message +=
+                    &format!(" That is in the worst of {} {what}; the cost is of all.", self.stretches);
+            }
+            Some(Finding { cost_ns, count, share, ..worst })
+        })
+    }
+}
+
+/// Where findings about one stretch of a device, or of a process that has none, are collected.
 struct Site<'a> {
     view: &'a View<'a>,
     ancestry: &'a Ancestry<'a>,
     process: u32,
     device: Option<u32>,
-    span_ns: i64,
-    findings: &'a mut Findings,
+    window_ns: i64,
+    found: &'a mut Found,
 }
 
 fn time(ns: i64) -> String {
     duration(ns as f64)
 }
 
-impl Site<'_> {
+impl<'a> Site<'a> {
+    fn new(
+        view: &'a View<'a>,
+        ancestry: &'a Ancestry<'a>,
+        (process, device): (u32, Option<u32>),
+        window_ns: i64,
+        all: &'a mut BTreeMap<(u32, Option<u32>), Found>,
+    ) -> Self {
+        let found = all.entry((view.first_copy(process), device)).or_default();
+        add(&mut found.window_ns, window_ns);
+        found.stretches += 1;
+        Self { view, ancestry, process, device, window_ns, found }
+    }
+
     fn report(&mut self, rule: &'static str, cases: Cases, message: String, remedy: &'static str) {
-        let (trace, cost_ns) = (self.view.trace, cases.cost_ns.min(self.span_ns));
-        let Some(share) =
-            share(cost_ns, self.span_ns).filter(|&share| cost_ns > 0 && share >= self.view.options.min_cost)
-        else {
+        let trace = self.view.trace;
+        let cost_ns = cases.cost_ns.min(self.window_ns);
+        if cost_ns <= 0 {
             return;
-        };
+        }
         let row = cases.worst.and_then(|(.., row)| row);
         let around = |kind| {
             let outer =
@@ -94,10 +133,10 @@ impl Site<'_> {
         // The outermost op is the one that the user called, and the innermost range the one that says most.
         let inside = around(Kind::Op).last().or_else(|| around(Kind::Range).next());
         let source = row.and_then(|row| self.ancestry.source(row)).map(|row| trace.details_of(row));
-        self.findings.add(Finding {
+        self.found.by_rule.entry(rule).or_default().push(Finding {
             rule,
             cost_ns,
-            share,
+            share: cost_ns as f64 / self.window_ns as f64,
             message,
             remedy,
             count: cases.count,
@@ -112,6 +151,15 @@ impl Site<'_> {
     }
 }
 
+/// Whether over a tenth of a device's window is in kernels whose true length is unknown.
+fn rests_on_impossible_lengths(timeline: &Timeline, is_impossible: &[bool]) -> bool {
+    let spans = &timeline.view.trace.spans;
+    let rows = timeline.work.iter().map(|&row| row as usize);
+    let doubtful =
+        rows.filter(|&row| is_impossible[spans.details[row] as usize] && timeline.view.counts(row));
+    sum(doubtful.map(|row| spans.duration[row])) > length(&timeline.window) / 10
+}
+
 /// Each rule's costliest finding. Ranks run side by side, so their costs do not add up.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Findings(BTreeMap<String, Finding>);
@@ -124,20 +172,18 @@ impl Findings {
         timelines: &[Timeline],
         rows: &[DeviceRow],
     ) -> Self {
-        let mut findings = Self::default();
+        let mut all = BTreeMap::new();
         let is_blind = view.is_blind();
-        for (timeline, row) in timelines.iter().zip(rows).filter(|_| !is_blind) {
-            let (process, device) = (timeline.device.process, Some(timeline.device.index));
-            let site = &mut Site {
-                view,
-                ancestry,
-                process,
-                device,
-                span_ns: length(&timeline.span),
-                findings: &mut findings,
-            };
+        let is_impossible = details_with(view.trace, vocabulary::IMPOSSIBLE_NS);
+        for (timeline, row) in timelines.iter().zip(rows) {
+            if is_blind || rests_on_impossible_lengths(timeline, &is_impossible) {
+                continue;
+            }
+            let place = (timeline.device.process, Some(timeline.device.index));
+            let site = &mut Site::new(view, ancestry, place, length(&timeline.window), &mut all);
             idle::find(site, timeline, &row.time);
             stalls::find(site, timeline);
+            migration::page_migration(site, timeline);
             ranks::exposed_communication(site, timeline, &row.time);
         }
         for (host, process) in
@@ -148,21 +194,15 @@ impl Findings {
                 .filter(|(owner, _)| *owner == process)
                 .flat_map(|(_, rows)| rows)
                 .filter(|&row| view.counts(row));
-            let span = own
-                .map(|row| view.stretch(row))
-                .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
-                .unwrap_or_default();
+            let span = own.map(|row| view.stretch(row)).reduce(hull).unwrap_or_default();
             stalls::fallbacks_alone(
-                &mut Site {
-                    view,
-                    ancestry,
-                    process,
-                    device: None,
-                    span_ns: length(&span),
-                    findings: &mut findings,
-                },
+                &mut Site::new(view, ancestry, (process, None), length(&span), &mut all),
                 host,
             );
+        }
+        let mut findings = Self::default();
+        for finding in all.into_values().flat_map(|found| found.summed(view)) {
+            findings.add(finding);
         }
         findings
     }

@@ -89,11 +89,13 @@ fn gains(timeline: &Timeline, held: &[usize]) -> Vec<i64> {
     let (spans, mut gains) = (&timeline.view.trace.spans, vec![0; held.len()]);
     // What each has held the host for and no idle time has used up yet. The latest is used first.
     let (mut leads, mut begun) = (Vec::new(), 0);
-    for gap in
-        timeline.gaps(&timeline.span).take_while(|_| !held.is_empty()).filter(|gap| gap.cause == Cause::Host)
+    for gap in timeline
+        .gaps(&timeline.window)
+        .take_while(|_| !held.is_empty())
+        .filter(|gap| gap.cause == Cause::Host)
     {
         while let Some(&row) = held.get(begun).filter(|&&row| spans.start[row] < gap.stretch.end) {
-            leads.push((begun, length(&shared(&timeline.view.stretch(row), &timeline.span))));
+            leads.push((begun, length(&shared(&timeline.view.stretch(row), &timeline.window))));
             begun += 1;
         }
         let mut idle = length(&gap.stretch) - timeline.starved(&gap);
@@ -109,9 +111,9 @@ fn gains(timeline: &Timeline, held: &[usize]) -> Vec<i64> {
     gains
 }
 
-fn is_in_span(timeline: &Timeline, row: usize) -> bool {
+fn is_in_window(timeline: &Timeline, row: usize) -> bool {
     let spans = &timeline.view.trace.spans;
-    spans.start[row] < timeline.span.end && spans.end(row) >= timeline.span.start
+    spans.start[row] < timeline.window.end && spans.end(row) >= timeline.window.start
 }
 
 pub(super) fn find(site: &mut Site, timeline: &Timeline) {
@@ -119,7 +121,7 @@ pub(super) fn find(site: &mut Site, timeline: &Timeline) {
     allocations(site, timeline);
     exposed_copies(site, timeline);
     let rows: Vec<_> =
-        timeline.host.fallbacks.iter().copied().filter(|&row| is_in_span(timeline, row)).collect();
+        timeline.host.fallbacks.iter().copied().filter(|&row| is_in_window(timeline, row)).collect();
     // Its copies would go too.
     let copying = |row| {
         timeline.busy.within(&site.view.stretch(row)) - timeline.kernels.within(&site.view.stretch(row))
@@ -137,7 +139,13 @@ fn waits(site: &mut Site, timeline: &Timeline) {
     // A fallback's waits are the fallback's.
     let is_own = |&(row, copy): &(usize, Option<usize>)| {
         let is_here = copy.is_none_or(|copy| trace.track_of(copy).device == Some(timeline.id));
-        is_here && is_in_span(timeline, row) && timeline.host.falling_back.within(&view.stretch(row)) == 0
+        // Nothing is left to launch after the last sync, which is usually the profiler's own.
+        let is_closing = Stall::of(view, copy) == Stall::Synchronisation
+            && timeline.host.last_launch.is_some_and(|last| last < spans.start[row]);
+        is_here
+            && !is_closing
+            && is_in_window(timeline, row)
+            && timeline.host.falling_back.within(&view.stretch(row)) == 0
     };
     let mut waits: Vec<_> = timeline.host.waits.iter().copied().filter(is_own).collect();
     waits.sort_by_key(|&(row, _)| spans.start[row]);
@@ -151,7 +159,7 @@ fn waits(site: &mut Site, timeline: &Timeline) {
         // A copy that blocks nothing could run beside kernels.
         let stretch = copy
             .filter(|_| stall != Stall::Synchronisation)
-            .map(|copy| shared(&view.stretch(copy), &timeline.span));
+            .map(|copy| shared(&view.stretch(copy), &timeline.window));
         let exposed = stretch.map_or(0, |stretch| length(&stretch) - timeline.kernels.within(&stretch));
         let (cases, held_ns) = stalls.entry(stall).or_default();
         cases.add(sum(case.iter().map(|(_, gain)| *gain).chain([exposed])), spans.start[row], Some(row));
@@ -184,10 +192,12 @@ fn exposed_copies(site: &mut Site, timeline: &Timeline) {
             Some(Direction::HostToDevice | Direction::DeviceToHost | Direction::Peer)
         );
         if crosses
+            && !view.is_migration(row)
             && awaited.binary_search(&row).is_err()
             && timeline.host.falling_back.within(&view.stretch(row)) == 0
         {
-            let stretch = shared(&(trace.spans.start[row].max(until)..trace.spans.end(row)), &timeline.span);
+            let stretch =
+                shared(&(trace.spans.start[row].max(until)..trace.spans.end(row)), &timeline.window);
             let exposed = length(&stretch) - timeline.kernels.within(&stretch);
             until = until.max(trace.spans.end(row));
             if exposed > 0 {
@@ -222,7 +232,7 @@ fn allocations(site: &mut Site, timeline: &Timeline) {
     let from = steps.get(1).map(|step| step.stretch.start).or(launched(timeline.work.len() / 4));
     let steady =
         from.unwrap_or(i64::MAX)..launched(timeline.work.len().saturating_sub(1)).unwrap_or(i64::MIN);
-    let is_steady = |&row: &usize| steady.contains(&spans.start[row]) && is_in_span(timeline, row);
+    let is_steady = |&row: &usize| steady.contains(&spans.start[row]) && is_in_window(timeline, row);
     let rows: Vec<_> = timeline.host.allocations.iter().copied().filter(is_steady).collect();
     let mut cases = Cases::default();
     rows.iter()

@@ -7,7 +7,8 @@ use devprof_text::{counted, duration};
 use devprof_trace::{Measured, Process};
 use serde::{Deserialize, Serialize};
 
-use crate::intervals::shared;
+use super::share;
+use crate::intervals::{add, shared};
 use crate::view::{Owner, View};
 use crate::wire::Word;
 
@@ -26,6 +27,11 @@ pub struct CaptureRow {
     pub untimed: u64,
     pub unfinished: u64,
     pub processes: u64,
+    /// The most cycles of a profiler that were joined into one process, or 1.
+    pub cycles: u32,
+    /// The selected kernels and copies whose launch is not in the trace, and their time.
+    pub without_launch: u64,
+    pub without_launch_ns: i64,
     /// From the beginning to the last event, in the longest part.
     pub duration_ns: i64,
     /// Where only a stretch of the run was kept: its ends.
@@ -70,12 +76,15 @@ pub(crate) struct Captures {
     /// Among the parts that are ranks: the latest beginning, and the earliest end.
     together: Option<Range<i64>>,
     estimated: u64,
+    /// The time of all selected work, and whether any of it has a launch.
+    work_ns: i64,
+    has_launches: bool,
     /// Work that starts before its launch by more than the clock's uncertainty, and the worst case.
     early: u64,
     earliest_ns: i64,
 }
 
-/// Each capture range has its own copy of a process.
+/// Each cycle or capture range has its own copy of a process.
 fn count_processes(all: &[Process]) -> u64 {
     let known: BTreeSet<_> = all.iter().filter_map(|process| Some((&process.host, process.pid?))).collect();
     (known.len() + all.iter().filter(|process| process.pid.is_none()).count()) as u64
@@ -101,6 +110,7 @@ impl Captures {
                 untimed: capture.untimed,
                 unfinished: spans.unfinished.iter().filter(|open| **open).count() as u64,
                 processes: count_processes(&trace.processes),
+                cycles: capture.cycles.max(1),
                 duration_ns: last.map_or(0, |last| view.relative(last).max(0)),
                 kept_from_ns: capture.kept_from_ns.map(|ns| view.relative(ns)),
                 kept_to_ns: capture.kept_to_ns.map(|ns| view.relative(ns)),
@@ -138,6 +148,13 @@ impl Captures {
             let allowed = trace.devices[device as usize].clock_uncertainty_ns.unwrap_or(0);
             for row in rows.filter(|&row| view.is_timed_work(row) && view.counts(row)) {
                 captures.estimated += u64::from(spans.measured[row] == Measured::Estimated);
+                add(&mut captures.work_ns, spans.duration[row]);
+                if spans.launch_of(row).is_some() {
+                    captures.has_launches = true;
+                } else if !view.is_migration(row) {
+                    captures.row.without_launch += 1;
+                    add(&mut captures.row.without_launch_ns, spans.duration[row]);
+                }
                 let lead =
                     spans.launch_of(row).map(|launch| spans.start[launch].saturating_sub(spans.start[row]));
                 if let Some(lead) = lead.filter(|&lead| lead > allowed) {
@@ -150,6 +167,10 @@ impl Captures {
     }
 
     pub(crate) fn merge(&mut self, other: Self) {
+        add(&mut self.work_ns, other.work_ns);
+        add(&mut self.row.without_launch_ns, other.row.without_launch_ns);
+        self.has_launches |= other.has_launches;
+        self.row.cycles = self.row.cycles.max(other.row.cycles);
         let (row, add) = (&mut self.row, |sum: &mut u64, more: u64| *sum = sum.saturating_add(more));
         add(&mut row.events, other.row.events);
         add(&mut row.dropped, other.row.dropped);
@@ -158,6 +179,7 @@ impl Captures {
         add(&mut row.untimed, other.row.untimed);
         add(&mut row.unfinished, other.row.unfinished);
         add(&mut row.processes, other.row.processes);
+        add(&mut row.without_launch, other.row.without_launch);
         add(&mut self.parts, other.parts);
         add(&mut self.estimated, other.estimated);
         add(&mut self.early, other.early);
@@ -225,6 +247,17 @@ impl Captures {
                  lengths hold, but launch latencies and idle causes may not",
                 duration(self.earliest_ns as f64),
                 counted(self.early, "kernel or copy starts", "kernels or copies start"),
+            ));
+        }
+        if let Some(share) =
+            share(row.without_launch_ns, self.work_ns).filter(|share| *share >= 0.01 && self.has_launches)
+        {
+            row.warnings.push(format!(
+                "{:.0}% of the device time ({} in {}) has no launch in the trace, so it is in no op or range; \
+                 what was launched before the trace began is in no step either",
+                share * 100.0,
+                duration(row.without_launch_ns as f64),
+                counted(row.without_launch, "kernel or copy", "kernels and copies"),
             ));
         }
         if self.estimated > 0 {

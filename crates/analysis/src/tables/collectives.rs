@@ -7,24 +7,10 @@ use devprof_trace::{Kind, Measured, element_bytes};
 use serde::{Deserialize, Serialize};
 
 use crate::ancestry::Ancestry;
+use crate::collective_names::kind_named;
 use crate::intervals::add;
 use crate::view::View;
 use crate::wire::Word;
-
-const KINDS: [(&str, &str); 12] = [
-    ("allreduce", "all_reduce"),
-    ("crossdevicereduce", "all_reduce"),
-    ("reducescatter", "reduce_scatter"),
-    ("allgather", "all_gather"),
-    ("alltoall", "all_to_all"),
-    ("broadcast", "broadcast"),
-    ("barrier", "barrier"),
-    ("send", "send_recv"),
-    ("recv", "send_recv"),
-    ("reduce", "reduce"),
-    ("gather", "gather"),
-    ("scatter", "scatter"),
-];
 
 /// What one kernel, or one range of a library that runs on the host, exchanges.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -52,11 +38,6 @@ pub struct CollectiveRow {
     pub bus_bytes_per_s: Option<f64>,
     /// That of the fastest, which waited least.
     pub best_bus_bytes_per_s: Option<f64>,
-}
-
-fn kind_named(name: &str) -> Option<&'static str> {
-    let name = name.split('(').next()?.to_ascii_lowercase().replace('_', "");
-    KINDS.iter().find(|(word, _)| name.contains(word)).map(|(_, kind)| *kind)
 }
 
 impl<'a> Collective<'a> {

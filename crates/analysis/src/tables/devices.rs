@@ -7,7 +7,7 @@ use crate::order;
 use crate::timeline::{Breakdown, Cause, Timeline, cause};
 use crate::view::Owner;
 
-/// A device as one process used it, from the first start to the last end of its kernels and copies.
+/// A device as one process used it. Its span runs from the first start to the last end of its kernels and copies.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceRow {
     pub id: u32,
@@ -15,6 +15,9 @@ pub struct DeviceRow {
     #[serde(flatten)]
     pub owner: Owner,
     pub start_ns: i64,
+    /// The span, widened to whole steps. The busy and the idle time add up to it.
+    pub window_start_ns: i64,
+    pub window_ns: i64,
     #[serde(flatten)]
     pub time: Breakdown,
     pub clock_uncertainty_ns: Option<i64>,
@@ -38,6 +41,40 @@ pub struct QueueRow {
     pub max_depth: Option<u64>,
 }
 
+impl DeviceRow {
+    /// Adds the row of a later cycle of the same process. The time between the two counts nowhere.
+    pub(crate) fn add_cycle(&mut self, later: Self) {
+        add(&mut self.window_ns, later.window_ns);
+        self.time.add(&later.time);
+        for queue in later.queues {
+            match self.queues.iter_mut().find(|known| (known.id, &known.name) == (queue.id, &queue.name)) {
+                Some(known) => known.add_cycle(&queue),
+                None => self.queues.push(queue),
+            }
+        }
+        self.queues.sort_by_key(|queue| std::cmp::Reverse(queue.total_ns));
+    }
+}
+
+impl QueueRow {
+    fn add_cycle(&mut self, later: &Self) {
+        self.mean_depth = match self.mean_depth.zip(later.mean_depth) {
+            Some((ours, theirs)) => {
+                let all_depths = ours * self.count as f64 + theirs * later.count as f64;
+                Some(all_depths / (self.count + later.count) as f64)
+            }
+            None => self.mean_depth.or(later.mean_depth),
+        };
+        self.max_depth = self.max_depth.max(later.max_depth);
+        self.count += later.count;
+        add(&mut self.total_ns, later.total_ns);
+        add(&mut self.host_wait_ns, later.host_wait_ns);
+        add(&mut self.between_kernels_ns, later.between_kernels_ns);
+        add(&mut self.dependency_ns, later.dependency_ns);
+        add(&mut self.unknown_ns, later.unknown_ns);
+    }
+}
+
 pub(crate) fn device(timeline: &Timeline) -> DeviceRow {
     let Timeline { view, device, .. } = timeline;
     let tracks =
@@ -53,7 +90,9 @@ pub(crate) fn device(timeline: &Timeline) -> DeviceRow {
         name: device.name.clone(),
         owner: view.owner(device.process),
         start_ns: view.relative(timeline.span.start),
-        time: timeline.breakdown(&timeline.span),
+        window_start_ns: view.relative(timeline.window.start),
+        window_ns: length(&timeline.window),
+        time: Breakdown { span_ns: length(&timeline.span), ..timeline.breakdown(&timeline.window) },
         clock_uncertainty_ns: device.clock_uncertainty_ns,
         clock_drift_ppm: device.clock_drift_ppm,
         queues,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{add_known, named, nesting};
 use crate::distribution::Distribution;
+use crate::intervals::{add, sum};
 use crate::view::View;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -75,7 +76,12 @@ impl Group {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Groups(pub(super) FxHashMap<Key, Box<Group>>);
+pub(crate) struct Groups {
+    /// Those whose names are wanted.
+    pub(super) wanted: FxHashMap<Key, Box<Group>>,
+    /// The time of all kernels, wanted or not.
+    pub(super) kernels_ns: i64,
+}
 
 /// The groups of one trace while its rows are being added.
 pub(super) struct Collector<'a> {
@@ -141,6 +147,8 @@ impl<'a> Collector<'a> {
     }
 
     fn finish(self, view: &View) -> Groups {
+        let kernels = self.index.iter().filter(|(key, _)| key.0 == Kind::Kernel);
+        let kernels_ns = sum(kernels.map(|(_, &index)| self.groups[index as usize].own.total));
         let mut groups: Vec<_> = self.groups.into_iter().map(Some).collect();
         let wanted = self
             .index
@@ -150,7 +158,7 @@ impl<'a> Collector<'a> {
             let shape = shape.map(|shape| self.shapes[shape].into());
             Some((Key { kind, name: self.trace.names[name].into(), shape }, groups[index as usize].take()?))
         });
-        Groups(keyed.collect())
+        Groups { wanted: keyed.collect(), kernels_ns }
     }
 }
 
@@ -195,12 +203,14 @@ impl Groups {
         collector.finish(view)
     }
 
-    pub(crate) fn merge(&mut self, mut other: Self) {
-        if self.0.is_empty() {
-            return std::mem::swap(self, &mut other);
+    pub(crate) fn merge(&mut self, other: Self) {
+        add(&mut self.kernels_ns, other.kernels_ns);
+        if self.wanted.is_empty() {
+            self.wanted = other.wanted;
+            return;
         }
-        for (key, group) in other.0 {
-            match self.0.entry(key) {
+        for (key, group) in other.wanted {
+            match self.wanted.entry(key) {
                 Entry::Occupied(mut ours) => ours.get_mut().merge(*group),
                 Entry::Vacant(place) => drop(place.insert(group)),
             }

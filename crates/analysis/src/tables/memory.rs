@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use devprof_trace::Kind;
+use devprof_trace::{Kind, MemoryEvent};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,7 @@ pub struct MemoryRow {
     pub allocations: u64,
     pub allocated_bytes: u64,
     pub frees: u64,
-    /// The buffers that were in use at the peak, largest first.
+    /// What was in use at the peak, largest first. The rows add up to the peak.
     pub live_at_peak: Vec<LiveRow>,
 }
 
@@ -29,19 +29,59 @@ pub struct MemoryRow {
 pub struct LiveRow {
     /// The outermost op that was running as they were allocated, or else the innermost range.
     pub made_in: Option<String>,
-    pub buffers: u64,
+    /// Unknown for memory whose allocation is not in the trace.
+    pub buffers: Option<u64>,
     pub bytes: u64,
 }
 
-/// `peak` is the place of an event. Those do not name their thread, so the first thread that was inside an op is taken.
-fn live_at(view: &View, device: usize, peak: usize) -> Vec<LiveRow> {
+const BEFORE_THE_TRACE: &str = "(before the trace)";
+
+impl MemoryRow {
+    /// Adds the row of a later cycle of the same process.
+    pub(crate) fn add_cycle(&mut self, later: Self) {
+        self.unfreed_bytes = later.unfreed_bytes;
+        self.allocations += later.allocations;
+        self.allocated_bytes = self.allocated_bytes.saturating_add(later.allocated_bytes);
+        self.frees += later.frees;
+        if later.peak_bytes > self.peak_bytes {
+            self.peak_bytes = later.peak_bytes;
+            self.peak_at_ns = later.peak_at_ns;
+            self.live_at_peak = later.live_at_peak;
+        }
+    }
+}
+
+fn in_use_before(event: &MemoryEvent) -> u64 {
+    event.live_bytes.saturating_add_signed(event.bytes.saturating_neg())
+}
+
+/// `peak` is the place of the event that reached it, unless it was reached before the first.
+fn live_at_peak(view: &View, device: usize, peak: Option<usize>, peak_bytes: u64) -> Vec<LiveRow> {
+    let Some(mut rows) = peak.map_or(Some(Vec::new()), |peak| allocated_and_live(view, device, peak)) else {
+        return vec![LiveRow { made_in: None, buffers: None, bytes: peak_bytes }];
+    };
+    let unseen = rows.iter().fold(peak_bytes, |rest, row| rest.saturating_sub(row.bytes));
+    let first = view.trace.memory.iter().find(|event| event.device as usize == device);
+    let earlier = unseen.min(first.map_or(0, in_use_before));
+    for (made_in, bytes) in [(Some(BEFORE_THE_TRACE.into()), earlier), (None, unseen - earlier)] {
+        if bytes > 0 {
+            rows.push(LiveRow { made_in, buffers: None, bytes });
+        }
+    }
+    rows.sort_by_cached_key(|row| (Reverse(row.bytes), row.made_in.clone()));
+    rows
+}
+
+/// The buffers that were allocated in the trace and are in use after the event at `peak`, if that can be told.
+/// Events do not name their thread, so the first thread that was inside an op is taken.
+fn allocated_and_live(view: &View, device: usize, peak: usize) -> Option<Vec<LiveRow>> {
     let (trace, spans, mut live) = (view.trace, &view.trace.spans, FxHashMap::default());
     for event in
         trace.memory[..=peak].iter().filter(|event| event.device as usize == device && event.bytes != 0)
     {
         // Older traces have no addresses, so no free can be matched.
         if event.buffer == 0 {
-            return Vec::new();
+            return None;
         }
         _ = if event.bytes > 0 { live.insert(event.buffer, event) } else { live.remove(&event.buffer) };
     }
@@ -63,11 +103,10 @@ fn live_at(view: &View, device: usize, peak: usize) -> Vec<LiveRow> {
         let row = rows
             .entry(name)
             .or_insert_with(|| LiveRow { made_in: name.map(String::from), ..LiveRow::default() });
-        (row.buffers, row.bytes) = (row.buffers + 1, row.bytes.saturating_add_signed(event.bytes));
+        *row.buffers.get_or_insert(0) += 1;
+        row.bytes = row.bytes.saturating_add_signed(event.bytes);
     }
-    let mut rows: Vec<_> = rows.into_values().collect();
-    rows.sort_by_cached_key(|row| (Reverse(row.bytes), row.made_in.clone()));
-    rows
+    Some(rows.into_values().collect())
 }
 
 pub(crate) fn memory(view: &View) -> Vec<MemoryRow> {
@@ -82,7 +121,7 @@ pub(crate) fn memory(view: &View) -> Vec<MemoryRow> {
         let row = rows[event.device as usize].get_or_insert_with(|| {
             let device = &view.trace.devices[event.device as usize];
             // What was in use before the first event counts too.
-            let peak_bytes = event.live_bytes.saturating_add_signed(event.bytes.saturating_neg());
+            let peak_bytes = in_use_before(event);
             let (name, owner) = (device.name.clone(), view.owner(device.process));
             MemoryRow {
                 device: device.index,
@@ -96,7 +135,7 @@ pub(crate) fn memory(view: &View) -> Vec<MemoryRow> {
         let is_earlier = event.time_ns < window.start;
         if is_earlier || event.live_bytes > row.peak_bytes {
             (row.peak_bytes, row.peak_at_ns) = (event.live_bytes, at);
-            peaks[event.device as usize] = Some(place).filter(|_| !view.options.brief);
+            peaks[event.device as usize] = Some(place);
         }
         row.unfreed_bytes = event.live_bytes;
         if !is_earlier {
@@ -106,10 +145,11 @@ pub(crate) fn memory(view: &View) -> Vec<MemoryRow> {
         }
     }
     let finish = |(device, row): (usize, Option<MemoryRow>)| {
-        Some(MemoryRow {
-            live_at_peak: peaks[device].map(|peak| live_at(view, device, peak)).unwrap_or_default(),
-            ..row?
-        })
+        let mut row = row?;
+        if !view.options.brief {
+            row.live_at_peak = live_at_peak(view, device, peaks[device], row.peak_bytes);
+        }
+        Some(row)
     };
     rows.into_iter().enumerate().filter_map(finish).collect()
 }

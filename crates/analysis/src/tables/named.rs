@@ -10,7 +10,6 @@ use serde::Serialize;
 use super::groups::{Group, Groups, Key};
 use super::{Sampled, share};
 use crate::distribution::{Distribution, Spread, mean};
-use crate::intervals::sum;
 use crate::{Options, Sort};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -21,7 +20,7 @@ pub struct KernelRow {
     pub shape: Option<String>,
     pub count: u64,
     pub total_ns: i64,
-    /// Of all kernels that are listed.
+    /// Of all selected kernels, also those that a filter on names leaves out.
     pub share: Option<f64>,
     #[serde(flatten)]
     pub spread: Spread,
@@ -145,13 +144,11 @@ fn figures(key: &Key, group: &Group, sort: Sort) -> [i64; 2] {
 impl Groups {
     pub(crate) fn into_rows(self, options: &Options) -> Tables {
         let mut all: Vec<_> = self
-            .0
+            .wanted
             .into_iter()
             .map(|(key, group)| (Reverse(figures(&key, &group, options.sort)), key, group))
             .collect();
         all.par_sort_unstable_by(|a, b| (a.0, &a.1.name, &a.1.shape).cmp(&(b.0, &b.1.name, &b.1.shape)));
-        let kernels_ns =
-            sum(all.iter().filter(|(_, key, _)| key.kind == Kind::Kernel).map(|(.., group)| group.own.total));
 
         let mut tables = Tables::default();
         for (_, Key { kind, name, shape }, group) in all {
@@ -167,7 +164,7 @@ impl Groups {
                     shape,
                     count,
                     total_ns,
-                    share: share(total_ns, kernels_ns),
+                    share: share(total_ns, self.kernels_ns),
                     critical_ns: None,
                     spread,
                     mean_scheduling_ns,

@@ -1,18 +1,23 @@
 //! Charges each thread's time, and the device time that it launches, to the spans open at that moment.
 //!
 //! Spans need not nest, since one may end on another thread. So a thread keeps running totals of what it has
-//! launched, and a span gets the difference between its two ends.
+//! launched, and a span gets the difference between its two ends. What autograd's thread launches is added to the
+//! totals of the caller that waits for it, too.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-use devprof_trace::Kind;
+use devprof_trace::{Kind, Trace};
 
 use super::add_known;
 use super::groups::Collector;
+use crate::handover::caller_at;
 use crate::intervals::{length, shared};
 use crate::view::View;
+
+/// Calls do not nest deeply, so a search among the open spans goes no further.
+const MAX_SEARCH: usize = 64;
 
 /// What a thread has launched so far. The sums wrap, as only their differences count.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +28,37 @@ struct Totals {
     works: u64,
     copied_bytes: u64,
     sized_copies: u64,
+}
+
+impl Totals {
+    fn add(&mut self, more: &Self) {
+        self.device_ns = self.device_ns.wrapping_add(more.device_ns);
+        self.scheduling_ns = self.scheduling_ns.wrapping_add(more.scheduling_ns);
+        self.scheduled += more.scheduled;
+        self.works += more.works;
+        self.copied_bytes = self.copied_bytes.wrapping_add(more.copied_bytes);
+        self.sized_copies += more.sized_copies;
+    }
+
+    #[inline]
+    fn count_copy(&mut self, trace: &Trace, row: usize) {
+        if trace.spans.kind[row] == Kind::Copy
+            && let Some(bytes) = trace.details_of(row).bytes
+        {
+            self.copied_bytes = self.copied_bytes.wrapping_add(bytes);
+            self.sized_copies += 1;
+        }
+    }
+}
+
+/// A launch that autograd's thread made for a caller.
+struct Handed {
+    at: i64,
+    launched: Totals,
+    /// Whether it was inside a span of autograd's thread, whose self time it then is.
+    is_charged: bool,
+    /// The groups of the ranges around it there, which must not get it again from the caller.
+    ranges: Vec<usize>,
 }
 
 /// A range, op or fallback whose end is still ahead.
@@ -49,6 +85,8 @@ struct Thread<'a, 'b> {
     charged: i64,
     /// Outside it, what was inside a span is not known.
     kept: Range<i64>,
+    /// For each track, the launches that were made for it.
+    handed: Vec<Vec<Handed>>,
 }
 
 pub(super) fn charge<'b>(view: &View<'b>, collector: &mut Collector<'b>) {
@@ -64,14 +102,33 @@ pub(super) fn charge<'b>(view: &View<'b>, collector: &mut Collector<'b>) {
         charged: 0,
         kept: view.trace.capture.kept_from_ns.unwrap_or(i64::MIN)
             ..view.trace.capture.kept_to_ns.unwrap_or(i64::MAX),
+        handed: view.trace.tracks.iter().map(|_| Vec::new()).collect(),
     };
-    for (_, rows) in view.threads() {
-        rows.for_each(|row| thread.take(row));
-        thread.advance(i64::MAX, false);
+    let mut tracks: Vec<usize> =
+        (0..view.trace.tracks.len()).filter(|&track| view.trace.tracks[track].device.is_none()).collect();
+    // Autograd's threads come first, so that their launches are known when their callers' turns come.
+    tracks.sort_by_key(|&track| view.handovers[track].is_empty());
+    for track in tracks {
+        thread.take_track(track);
     }
 }
 
 impl Thread<'_, '_> {
+    fn take_track(&mut self, track: usize) {
+        let view = self.view;
+        let mut handed = std::mem::take(&mut self.handed[track]);
+        handed.sort_by_key(|launch| launch.at);
+        let mut handed = handed.into_iter().peekable();
+        for row in view.rows(track) {
+            while let Some(launch) = handed.next_if(|launch| launch.at < view.trace.spans.start[row]) {
+                self.take_handed(launch);
+            }
+            self.take(row);
+        }
+        handed.for_each(|launch| self.take_handed(launch));
+        self.advance(i64::MAX, false);
+    }
+
     #[inline]
     fn take(&mut self, row: usize) {
         let (view, spans) = (self.view, &self.view.trace.spans);
@@ -101,38 +158,59 @@ impl Thread<'_, '_> {
             }
         }
 
-        let (mut launches, before) = (false, self.totals.device_ns);
-        for work in view.launched_by(row) {
-            launches = true;
-            if view.is_timed_work(work) {
-                self.totals.device_ns = self.totals.device_ns.wrapping_add(spans.duration[work]);
-                self.totals.scheduling_ns =
-                    self.totals.scheduling_ns.wrapping_add(spans.scheduling[work].max(0));
-                self.totals.scheduled += u64::from(spans.scheduling[work] >= 0);
-                self.totals.works += 1;
-                self.count_copy(work);
-            }
-        }
-        if !launches {
-            return self.count_copy(row);
-        }
-        // The search is short, as calls do not nest deeply.
-        let innermost =
-            self.stack.iter().rev().take(64).find(|(end, _, is_scope)| *is_scope && *end >= stretch.start);
-        if let Some(&(_, Some(group), _)) = innermost {
-            let ns = &mut self.collector.groups[group].self_device_ns;
-            *ns = ns.saturating_add(self.totals.device_ns.wrapping_sub(before));
+        if view.launched_by(row).next().is_some() {
+            self.take_launch(row);
+        } else {
+            self.totals.count_copy(view.trace, row);
         }
     }
 
     #[inline]
-    fn count_copy(&mut self, row: usize) {
-        if self.view.trace.spans.kind[row] == Kind::Copy
-            && let Some(bytes) = self.view.trace.details_of(row).bytes
-        {
-            self.totals.copied_bytes = self.totals.copied_bytes.wrapping_add(bytes);
-            self.totals.sized_copies += 1;
+    fn take_launch(&mut self, row: usize) {
+        let view = self.view;
+        let spans = &view.trace.spans;
+        let mut launched = Totals::default();
+        for work in view.launched_by(row).filter(|&work| view.is_timed_work(work)) {
+            launched.device_ns = launched.device_ns.wrapping_add(spans.duration[work]);
+            launched.scheduling_ns = launched.scheduling_ns.wrapping_add(spans.scheduling[work].max(0));
+            launched.scheduled += u64::from(spans.scheduling[work] >= 0);
+            launched.works += 1;
+            launched.count_copy(view.trace, work);
         }
+        self.totals.add(&launched);
+        let at = spans.start[row];
+        let is_charged = self.charge_innermost(at, launched.device_ns);
+        if let Some(caller) = caller_at(&view.handovers[spans.track[row] as usize], at) {
+            let ranges =
+                self.nested.iter().rev().take(MAX_SEARCH).filter(|open| spans.kind[open.row] == Kind::Range);
+            let mut ranges: Vec<_> = ranges.map(|open| open.group).collect();
+            ranges.sort_unstable();
+            ranges.dedup();
+            self.handed[caller].push(Handed { at, launched, is_charged, ranges });
+        }
+    }
+
+    fn take_handed(&mut self, launch: Handed) {
+        self.advance(launch.at, false);
+        self.totals.add(&launch.launched);
+        if !launch.is_charged {
+            self.charge_innermost(launch.at, launch.launched.device_ns);
+        }
+        for group in launch.ranges {
+            self.depths[group].1.add(&launch.launched);
+        }
+    }
+
+    /// Adds to the self time of the innermost scope that is open. Returns whether there is one.
+    #[inline]
+    fn charge_innermost(&mut self, at: i64, device_ns: i64) -> bool {
+        let innermost =
+            self.stack.iter().rev().take(MAX_SEARCH).find(|(end, _, is_scope)| *is_scope && *end >= at);
+        if let Some(&(_, Some(group), _)) = innermost {
+            let ns = &mut self.collector.groups[group].self_device_ns;
+            *ns = ns.saturating_add(device_ns);
+        }
+        innermost.is_some()
     }
 
     /// Moves on to `now`, closing what has ended by then, or if `just_before` what ended earlier.

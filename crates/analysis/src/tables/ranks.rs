@@ -46,12 +46,16 @@ struct Run {
     is_on_host: bool,
 }
 
+/// A member's collectives of one group, for each cycle of its profiler. The key is the number of the cycle's first
+/// step, or without steps the number of the cycle.
+type Cycles = BTreeMap<u64, Vec<Run>>;
+
 /// One device's or host's collectives, by group.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Member {
     pub(crate) row: RankRow,
     pub(crate) span_ns: i64,
-    groups: BTreeMap<String, Vec<Run>>,
+    groups: BTreeMap<String, Cycles>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -71,7 +75,7 @@ impl Member {
                 .iter()
                 .map(|&row| row as usize)
                 .filter(|&row| view.communicates(row) && view.counts(row));
-            Self::of(view, ancestry, &rows.collect::<Vec<_>>(), Some(length(&timeline.span)))
+            Self::of(view, ancestry, &rows.collect::<Vec<_>>(), Some(length(&timeline.window)))
         };
         let mut all: Vec<_> = timelines.iter().filter_map(of_device).collect();
         let mut rows: Vec<_> = collectives::on_host(view).take_while(|_| all.is_empty()).collect();
@@ -81,7 +85,28 @@ impl Member {
             rows.chunk_by(|&a, &b| process(a) == process(b))
                 .filter_map(|rows| Self::of(view, ancestry, rows, None)),
         );
-        all
+        let mut joined = Vec::<Self>::new();
+        for member in all {
+            let is_same = |known: &&mut Self| {
+                known.row.owner == member.row.owner && known.row.device == member.row.device
+            };
+            match joined.iter_mut().find(is_same).filter(|_| member.row.owner.pid.is_some()) {
+                Some(known) => known.add_cycle(member),
+                None => joined.push(member),
+            }
+        }
+        joined
+    }
+
+    fn add_cycle(&mut self, later: Self) {
+        self.row.collectives += later.row.collectives;
+        add(&mut self.span_ns, later.span_ns);
+        for (group, cycles) in later.groups {
+            let known = self.groups.entry(group).or_default();
+            for (cycle, runs) in cycles {
+                known.entry(cycle).or_default().extend(runs);
+            }
+        }
     }
 
     fn of(view: &View, ancestry: &Ancestry, rows: &[usize], span_ns: Option<i64>) -> Option<Self> {
@@ -97,6 +122,15 @@ impl Member {
             });
         }
         let device = track.device.map(|device| view.trace.devices[device as usize].index);
+        let process = track.process;
+        let earlier_copies =
+            (0..process).filter(|&other| view.first_copy(other) == view.first_copy(process)).count();
+        let cycle = match view.steps[process as usize].first() {
+            Some(step) if view.trace.capture.cycles > 0 || !view.has_several_copies(process) => step.number,
+            _ => earlier_copies as u64,
+        };
+        let began =
+            if earlier_copies == 0 { view.trace.capture.origin_ns } else { view.extent(process)?.start };
         Some(Self {
             row: RankRow {
                 owner: view.owner(track.process),
@@ -104,8 +138,11 @@ impl Member {
                 collectives: rows.len() as u64,
                 ..RankRow::default()
             },
-            span_ns: span_ns.unwrap_or(view.relative(view.stretch(*rows.last()?).end)),
-            groups: groups.into_iter().map(|(group, runs)| (group.into(), runs)).collect(),
+            span_ns: span_ns.unwrap_or(length(&(began..view.stretch(*rows.last()?).end))),
+            groups: groups
+                .into_iter()
+                .map(|(group, runs)| (group.into(), Cycles::from([(cycle, runs)])))
+                .collect(),
         })
     }
 }
@@ -149,6 +186,30 @@ fn fit(first: &[Run], other: &[Run]) -> Option<Fit> {
     fits.into_iter().filter(|fit| fit.spread_ns <= 2 * best).min_by_key(|fit| fit.shift.abs())
 }
 
+/// The lists that are to be paired, out of the collectives of one group. Each list has the index of its member.
+///
+/// Clocks drift between cycles, so each cycle is paired by itself. Cycles that are too short for that are put end
+/// to end, provided that every member has as many collectives in each.
+fn lists_to_pair(group: Vec<(usize, Cycles)>) -> Vec<Vec<(usize, Vec<Run>)>> {
+    let lengths =
+        |cycles: &Cycles| cycles.iter().map(|(cycle, runs)| (*cycle, runs.len())).collect::<Vec<_>>();
+    let first = lengths(&group[0].1);
+    let are_short_and_alike = first.iter().any(|(_, len)| *len < MIN_PAIRS)
+        && group.iter().all(|(_, cycles)| lengths(cycles) == first);
+    let as_one = are_short_and_alike || group.iter().all(|(_, cycles)| cycles.len() == 1);
+    let mut lists = BTreeMap::<u64, Vec<_>>::new();
+    for (index, cycles) in group {
+        if as_one {
+            lists.entry(0).or_default().push((index, cycles.into_values().flatten().collect()));
+        } else {
+            for (cycle, runs) in cycles {
+                lists.entry(cycle).or_default().push((index, runs));
+            }
+        }
+    }
+    lists.into_values().collect()
+}
+
 /// Fills in the members' rows. A lone member has nobody to be compared with, and is removed.
 pub(crate) fn align(members: &mut Vec<Member>) {
     members.sort_by(|a, b| (&a.row.owner, a.row.device).cmp(&(&b.row.owner, b.row.device)));
@@ -161,7 +222,7 @@ pub(crate) fn align(members: &mut Vec<Member>) {
             .into_iter()
             .for_each(|(group, runs)| groups.entry(group).or_default().push((index, runs)));
     }
-    let mut groups: Vec<_> = groups.into_values().collect();
+    let mut groups: Vec<_> = groups.into_values().flat_map(lists_to_pair).collect();
     groups.sort_by_key(|group| Reverse(group.len()));
     for group in groups {
         let (first, first_runs) = &group[0];

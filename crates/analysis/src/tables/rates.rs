@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use devprof_machine::{Ceilings, Hardware, Machine};
-use devprof_trace::Kind;
+use devprof_trace::{Device, Kind, Trace};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -92,7 +92,7 @@ impl Rates {
             }
         }
         // Where calls were made to a device that was not captured, an op's time on the host is not its cost.
-        if trace.devices.is_empty() && !spans.kind.contains(&Kind::Call) {
+        if only_uses_the_cpu(trace) {
             for (process, rows) in view.threads() {
                 // Inner ops come first, so that one which cannot be counted gives way to any inside it that can.
                 for op in rows.rev().filter(|&row| {
@@ -199,6 +199,14 @@ impl Rates {
         rows.sort_by_key(|row| Reverse(row.total_ns));
         rows
     }
+}
+
+/// The CPU is among the devices where its memory was recorded.
+fn only_uses_the_cpu(trace: &Trace) -> bool {
+    let is_cpu = |device: &Device| device.name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("cpu"));
+    trace.devices.iter().all(is_cpu)
+        && trace.tracks.iter().all(|track| track.device.is_none())
+        && !trace.spans.kind.contains(&Kind::Call)
 }
 
 fn ceilings(view: &View, place: Result<u32, u32>) -> Result<Ceilings, String> {

@@ -31,6 +31,23 @@ pub struct Breakdown {
     pub idle_causes: IdleCauses,
 }
 
+impl Breakdown {
+    /// Adds a stretch of the same device's time that is apart from this one.
+    pub(crate) fn add(&mut self, other: &Self) {
+        add(&mut self.span_ns, other.span_ns);
+        add(&mut self.compute_ns, other.compute_ns);
+        add(&mut self.exposed_communication_ns, other.exposed_communication_ns);
+        add(&mut self.exposed_copies_ns, other.exposed_copies_ns);
+        add(&mut self.idle_ns, other.idle_ns);
+        add(&mut self.busy_ns, other.busy_ns);
+        add(&mut self.communication_ns, other.communication_ns);
+        self.idle_causes.add(&other.idle_causes);
+        self.busy_share = share(self.busy_ns, self.busy_ns.saturating_add(self.idle_ns));
+        self.overlap_share =
+            share(self.communication_ns - self.exposed_communication_ns, self.communication_ns);
+    }
+}
+
 /// They add up to the idle time. In the first five, the host had fallen behind.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct IdleCauses {
@@ -47,6 +64,19 @@ pub struct IdleCauses {
     pub unknown_ns: i64,
 }
 
+impl IdleCauses {
+    fn add(&mut self, other: &Self) {
+        add(&mut self.data_loader_ns, other.data_loader_ns);
+        add(&mut self.fallback_ns, other.fallback_ns);
+        add(&mut self.allocation_ns, other.allocation_ns);
+        add(&mut self.after_wait_ns, other.after_wait_ns);
+        add(&mut self.host_ns, other.host_ns);
+        add(&mut self.between_kernels_ns, other.between_kernels_ns);
+        add(&mut self.dependency_ns, other.dependency_ns);
+        add(&mut self.unknown_ns, other.unknown_ns);
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Cause {
     Host,
@@ -60,6 +90,8 @@ pub(crate) enum Cause {
 pub(crate) fn cause(view: &View, idle_from: i64, next: usize) -> Cause {
     let spans = &view.trace.spans;
     match spans.launch_of(next) {
+        // The driver moves pages when the host touches them, which no call shows.
+        None if view.is_migration(next) => Cause::Host,
         None => Cause::Unknown,
         Some(launch) if spans.start[launch] > idle_from => Cause::Host,
         Some(_) if spans.start[next].saturating_sub(idle_from) < KERNEL_GAP_NS => Cause::BetweenKernels,

@@ -4,19 +4,21 @@
 //! or if it started well after both, by whatever other work ended last. The host was held up by its last wait
 //! in which some work ended.
 
+use std::ops::Range;
+
 use devprof_trace::{Kind, NO_SPAN, NameId};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::Timeline;
-use crate::intervals::{add, length, shared};
+use super::{Host, Timeline};
+use crate::intervals::{add, hull, length, shared};
 use crate::view::Owner;
 
 /// A start this much later than its known causes had another.
 const UNEXPLAINED_NS: i64 = 30_000;
 
-/// The parts add up to `total_ns`, which is the span of the process's devices.
+/// The parts add up to `total_ns`, which covers the windows of the process's devices.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CriticalPath {
     #[serde(flatten)]
@@ -33,6 +35,26 @@ pub struct CriticalPath {
     pub unknown_ns: i64,
 }
 
+impl CriticalPath {
+    fn add_host_time(&mut self, host: &Host, stretch: &Range<i64>) {
+        let loading = host.loading.within(stretch);
+        add(&mut self.data_loader_ns, loading);
+        add(&mut self.host_ns, length(stretch) - loading);
+    }
+
+    /// Adds the path of a later cycle of the same process.
+    pub(crate) fn add_cycle(&mut self, later: Self) {
+        add(&mut self.total_ns, later.total_ns);
+        add(&mut self.compute_ns, later.compute_ns);
+        add(&mut self.communication_ns, later.communication_ns);
+        add(&mut self.copies_ns, later.copies_ns);
+        add(&mut self.data_loader_ns, later.data_loader_ns);
+        add(&mut self.host_ns, later.host_ns);
+        add(&mut self.latency_ns, later.latency_ns);
+        add(&mut self.unknown_ns, later.unknown_ns);
+    }
+}
+
 /// `timelines` are those of one process. Each kernel's time on the path is added to `kernels`.
 pub(crate) fn critical_path(
     timelines: &[&Timeline],
@@ -40,10 +62,8 @@ pub(crate) fn critical_path(
 ) -> Option<CriticalPath> {
     let Timeline { view, host, device, .. } = timelines.first()?;
     let spans = &view.trace.spans;
-    let span = timelines
-        .iter()
-        .map(|timeline| timeline.span.clone())
-        .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?;
+    let span = timelines.iter().map(|timeline| timeline.window.clone()).reduce(hull)?;
+    let work_ends = timelines.iter().map(|timeline| timeline.span.end).max()?;
     let slack =
         timelines.iter().filter_map(|timeline| timeline.device.clock_uncertainty_ns).max().unwrap_or(0);
 
@@ -75,6 +95,8 @@ pub(crate) fn critical_path(
         let from = ns.clamp(span.start, now.max(span.start));
         from..std::mem::replace(&mut now, from)
     };
+    // The last step goes on after its work is done.
+    path.add_host_time(host, &back_to(work_ends));
     while let Some(place) = next {
         let (row, before) = (
             by_end[place].0 as usize,
@@ -122,9 +144,7 @@ pub(crate) fn critical_path(
         };
         let blocked = waits.iter().rev().find_map(woken_by);
         let on_host = shared(&back_to(blocked.map_or(i64::MIN, |(wait, _)| spans.end(wait))), &span);
-        let loading = host.loading.within(&on_host);
-        add(&mut path.data_loader_ns, loading);
-        add(&mut path.host_ns, length(&on_host) - loading);
+        path.add_host_time(host, &on_host);
         next = blocked.map(|(_, work)| work);
     }
     Some(path)

@@ -19,6 +19,8 @@ pub(crate) struct Host {
     pub(crate) allocations: Vec<usize>,
     pub(crate) fallbacks: Vec<usize>,
     pub(crate) launches: bool,
+    /// When any of its threads last launched work.
+    pub(crate) last_launch: Option<i64>,
 }
 
 impl Host {
@@ -28,7 +30,10 @@ impl Host {
         let mut hosts: Vec<_> = trace.processes.iter().map(|_| Self::default()).collect();
         let launches = |row| view.launched_by(row).next().is_some();
         for (process, rows) in view.threads() {
-            hosts[process as usize].launches |= rows.into_iter().any(launches);
+            let host = &mut hosts[process as usize];
+            let last = rows.rev().find(|&row| launches(row));
+            host.launches |= last.is_some();
+            host.last_launch = host.last_launch.max(last.map(|row| spans.start[row]));
         }
         for (process, rows) in view.threads() {
             let host = &mut hosts[process as usize];

@@ -12,8 +12,9 @@ pub use critical::CriticalPath;
 pub(crate) use critical::critical_path;
 use devprof_trace::Kind;
 pub(crate) use host::Host;
+use rustc_hash::FxHashMap;
 
-use crate::intervals::{Intervals, shared};
+use crate::intervals::{Intervals, hull, shared};
 use crate::steps::{Step, at};
 use crate::view::View;
 
@@ -24,6 +25,8 @@ pub(crate) struct Timeline<'a> {
     pub(crate) id: u32,
     /// The selected part of the time from its first work to its last.
     pub(crate) span: Range<i64>,
+    /// The time that is judged: the span, and the whole of the steps in which the device works.
+    pub(crate) window: Range<i64>,
     /// Its kernels and copies by their starts, whatever the window.
     pub(crate) work: Vec<u32>,
     pub(crate) busy: Intervals,
@@ -71,6 +74,7 @@ pub(crate) fn timelines<'a>(view: &'a View<'a>, hosts: &'a [Host]) -> Vec<Timeli
             host,
             device,
             id,
+            window: span.clone(),
             span,
             work,
             busy,
@@ -89,16 +93,62 @@ pub(crate) fn timelines<'a>(view: &'a View<'a>, hosts: &'a [Host]) -> Vec<Timeli
                 .map(|(_, window)| window)
                 .reduce(|all, next| all.start..next.end)
                 .unwrap_or(timeline.span);
+            timeline.window = timeline.span.clone();
         }
         let starves = |load: &&Range<i64>| timeline.gaps(load).any(|gap| gap.cause == Cause::Host);
         timeline.starving =
             Intervals::union(host.loading.stretches().iter().filter(starves).cloned().collect());
         Some(timeline)
     };
-    trace.devices.iter().zip(work).zip(0..).filter_map(timeline).collect()
+    let mut timelines: Vec<_> = trace.devices.iter().zip(work).zip(0..).filter_map(timeline).collect();
+    if view.options.steps.is_none() {
+        cover_whole_steps(&mut timelines);
+    }
+    timelines
+}
+
+/// A process may touch a device that it does not train on, and no step waits for that one. So a device that does
+/// under a hundredth of the work of its process's busiest is judged on its span alone.
+fn cover_whole_steps(timelines: &mut [Timeline]) {
+    let mut busiest_ns = FxHashMap::<u32, i64>::default();
+    for timeline in timelines.iter() {
+        let most = busiest_ns.entry(timeline.device.process).or_default();
+        *most = timeline.busy.within(&timeline.span).max(*most);
+    }
+    for timeline in timelines {
+        if timeline.busy.within(&timeline.span) >= busiest_ns[&timeline.device.process] / 100
+            && let Some(steps) = timeline.steps_with_work()
+        {
+            timeline.window = hull(timeline.span.clone(), steps);
+        }
+    }
 }
 
 impl Timeline<'_> {
+    /// From the first step that launched work on the device to the last, as far as that is recorded and selected.
+    fn steps_with_work(&self) -> Option<Range<i64>> {
+        let view = self.view;
+        let process = self.device.process;
+        let steps = &view.steps[process as usize];
+        steps.first()?;
+        let step_of = |&row: &u32| at(steps, view.launched_at(row as usize));
+        let first = self.work.iter().filter_map(step_of).min()?;
+        let last = self.work.iter().filter_map(step_of).max()?;
+        let windows = self.step_windows();
+        let whole = windows[first].start..windows[last].end;
+
+        let capture = &view.trace.capture;
+        let mut recorded = capture.kept_from_ns.unwrap_or(i64::MIN)..capture.kept_to_ns.unwrap_or(i64::MAX);
+        // A step may go on after its capture range, whose end the trace does not state.
+        if capture.cycles == 0 && view.has_several_copies(process) {
+            let threads = view.threads().filter(|(owner, _)| *owner == process);
+            let last_starts =
+                threads.filter_map(|(_, mut rows)| Some(view.trace.spans.start[rows.next_back()?]));
+            recorded.end = last_starts.max()?.min(recorded.end);
+        }
+        Some(shared(&shared(&whole, &recorded), view.window(process))).filter(|steps| !steps.is_empty())
+    }
+
     /// A device runs behind its host. For it a step lasts until the work launched in the step is done, and
     /// begins once the work launched earlier is.
     pub(crate) fn step_windows(&self) -> Vec<Range<i64>> {

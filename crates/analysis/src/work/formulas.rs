@@ -2,7 +2,7 @@
 
 use devprof_trace::{Details, Names, Tensor, element_bytes, plain_dtype};
 
-use super::{Elementwise, Model, Unknown, Work};
+use super::{Elementwise, Model, Output, Unknown, Work};
 
 const NO_ARGUMENTS: Unknown =
     "the trace has no strides or padding for it; record_shapes=True keeps those from PyTorch 2.1 on";
@@ -22,6 +22,21 @@ fn elements(shape: &[u64]) -> Option<u64> {
     product(shape.iter().copied())
 }
 
+fn is_number(argument: &str) -> bool {
+    argument.parse::<f64>().is_ok()
+}
+
+/// The size of a floating-point type, by its number in `c10/core/ScalarType.h`.
+fn scalar_type_bytes(code: u8) -> Option<u64> {
+    match code {
+        5 | 15 => Some(2),
+        6 => Some(4),
+        7 => Some(8),
+        23..=26 => Some(1),
+        _ => None,
+    }
+}
+
 pub(super) fn work(model: Model, details: &Details, names: &Names) -> Result<Work, Unknown> {
     if details
         .tensors
@@ -37,7 +52,7 @@ pub(super) fn work(model: Model, details: &Details, names: &Names) -> Result<Wor
     };
     let op = Op { details, tensors: &details.tensors[..details.tensors.len().min(inputs)], names };
     let work = match model {
-        Model::Product(first) => op.matrix_product(first.into()),
+        Model::Product(first, output) => op.matrix_product(first, output),
         Model::Convolution { stride, padding, dilation, transposed } => {
             let [stride, padding, dilation] =
                 [stride, padding, dilation].map(|position| op.numbers(position));
@@ -101,7 +116,27 @@ impl Op<'_> {
         }
     }
 
-    fn matrix_product(&self, first: usize) -> Option<Work> {
+    /// The size of an element of a product's result. `first` is the position of the first factor.
+    fn output_bytes(&self, first: u8, output: Output, factor: &Tensor) -> Option<u64> {
+        let out_dtype = match output {
+            Output::Int32 => return Some(4),
+            Output::Chosen if self.details.arguments.is_empty() => return None,
+            // It moved in PyTorch 2.5, and the other place has a tensor.
+            Output::Chosen => {
+                [6, 3].map(|position| self.argument(position)).into_iter().find(|text| is_number(text))
+            }
+            Output::LikeInputs if first == 0 => Some(self.argument(2)),
+            // `addmm` ends in beta and alpha, so it has an `out_dtype` only if it has three numbers.
+            Output::LikeInputs => Some(self.argument(3)).filter(|_| is_number(self.argument(5))),
+        };
+        match out_dtype.and_then(|text| text.parse().ok()) {
+            Some(code) => scalar_type_bytes(code),
+            None => self.element_bytes(factor),
+        }
+    }
+
+    fn matrix_product(&self, position: u8, output: Output) -> Option<Work> {
+        let first = usize::from(position);
         let inputs = self.tensors.get(..first + 2)?;
         let (left, right) = (&inputs[first], &inputs[first + 1]);
         let (inner, columns) = match *right.shape {
@@ -111,7 +146,11 @@ impl Op<'_> {
         };
         let (_, rows) = left.shape.split_last().filter(|(own, _)| **own == inner)?;
         let written = product([elements(rows)?, columns])?;
-        Some(self.work(product([2, written, inner])?, inputs, written, left))
+        let reading = self.work(product([2, written, inner])?, inputs, 0, left);
+        let written_bytes =
+            self.output_bytes(position, output, left).and_then(|each| each.checked_mul(written));
+        let bytes = reading.bytes.zip(written_bytes).and_then(|(read, written)| read.checked_add(written));
+        Some(Work { bytes, ..reading })
     }
 
     fn convolution(&self, [stride, padding, dilation]: &[Vec<u64>; 3], is_transposed: bool) -> Option<Work> {

@@ -11,7 +11,7 @@ use devprof_trace::{Details, Names, plain_dtype};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Model {
     /// The first of the two tensors that are multiplied.
-    Product(u8),
+    Product(u8, Output),
     Convolution {
         stride: u8,
         padding: u8,
@@ -24,6 +24,16 @@ pub(crate) enum Model {
         is_backward: bool,
     },
     Elementwise(Elementwise),
+}
+
+/// What decides the type of a product's result.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Output {
+    /// It is the inputs' type, unless an `out_dtype` follows the tensors.
+    LikeInputs,
+    /// `_scaled_mm` has an `out_dtype`, and is seldom called without.
+    Chosen,
+    Int32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,8 +81,10 @@ impl Model {
         };
         let attention = |causal, is_backward| Self::Attention { causal, is_backward };
         Some(match name.strip_suffix('_').unwrap_or(name) {
-            "mm" | "bmm" | "mv" | "dot" | "_scaled_mm" | "_int_mm" => Self::Product(0),
-            "addmm" | "baddbmm" | "addmv" | "_addmm_activation" => Self::Product(1),
+            "mm" | "bmm" | "mv" | "dot" => Self::Product(0, Output::LikeInputs),
+            "_scaled_mm" => Self::Product(0, Output::Chosen),
+            "_int_mm" => Self::Product(0, Output::Int32),
+            "addmm" | "baddbmm" | "addmv" | "_addmm_activation" => Self::Product(1, Output::LikeInputs),
             "conv1d" | "conv2d" | "conv3d" => convolution(3, 4, 5, None),
             "convolution" | "_convolution" => convolution(3, 4, 5, Some(6)),
             "cudnn_convolution" => convolution(3, 2, 4, None),
@@ -87,7 +99,7 @@ impl Model {
             }
             "_scaled_dot_product_flash_attention_for_cpu_backward" => attention(7, true),
             "_scaled_dot_product_flash_attention_backward" => attention(11, true),
-            "_scaled_dot_product_efficient_attention_backward" => attention(12, true),
+            "_scaled_dot_product_efficient_attention_backward" => attention(11, true),
             "_scaled_dot_product_cudnn_attention_backward" => attention(14, true),
             "eq" | "ne" | "lt" | "le" | "gt" | "ge" => Self::Elementwise(Elementwise::Comparison),
             "copy" | "fill" | "zero" => Self::Elementwise(Elementwise::Overwrite),

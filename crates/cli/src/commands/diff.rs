@@ -1,8 +1,10 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use devprof_analysis::{Diff, Run};
+use devprof_analysis::{Diff, Options, Run, Side};
+use devprof_formats::import::separate_runs;
 use devprof_render::Style;
 use devprof_text::parse_percent;
 
@@ -12,17 +14,26 @@ use crate::{BAD_INPUT, FAILED, input, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The earlier run: anything that `report` reads
-    before: PathBuf,
-    /// The later run
-    after: PathBuf,
+    /// The earlier run: anything that `report` reads, or a folder with several runs
+    #[arg(value_name = "BEFORE", required_unless_present = "before", requires = "second")]
+    first: Option<PathBuf>,
+    /// The later run, or runs
+    #[arg(value_name = "AFTER")]
+    second: Option<PathBuf>,
+    /// Several earlier runs, in place of BEFORE. A change is then judged against the noise between runs.
+    #[arg(long, value_name = "TRACE", num_args = 1.., requires = "after", conflicts_with = "first")]
+    before: Vec<PathBuf>,
+    /// Several later runs, in place of AFTER. Three or more a side are best.
+    #[arg(long, value_name = "TRACE", num_args = 1.., requires = "before", conflicts_with = "first")]
+    after: Vec<PathBuf>,
     /// Print one JSON object, with every row
     #[arg(long, conflicts_with = "markdown")]
     json: bool,
     /// Print Markdown, for a pull request or a job's summary
     #[arg(long)]
     markdown: bool,
-    /// Exit with 1 if the time of a step, or the device's time, grew by more than this and more than noise
+    /// Exit with 1 if the time of a step, or the device's time, grew by more than this and more than noise. Exit with 2 if
+    /// a capture lacks events.
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     fail_above: Option<f64>,
     /// The most rows of each table in the text; 0 shows all
@@ -37,19 +48,55 @@ pub(crate) struct Arguments {
     selection: Selection,
 }
 
+/// Reads the runs at these paths, and returns them with what to say of files that were passed over.
+fn read_side(paths: &[PathBuf], options: &Options) -> Result<(Side, Vec<String>)> {
+    let mut side = Side::default();
+    let mut warnings = Vec::new();
+    for path in paths {
+        let mut parts = Vec::new();
+        let mut extents = Vec::new();
+        let skipped = input::each_of_any_run(
+            std::slice::from_ref(path),
+            |trace| Run::of(&trace, options),
+            |part, extent| {
+                parts.push(part);
+                extents.push(extent);
+                Ok(())
+            },
+        )?;
+        let mut runs = BTreeMap::<usize, Run>::new();
+        for (part, number) in parts.into_iter().zip(separate_runs(&extents)) {
+            let run = runs.remove(&number).unwrap_or_default();
+            runs.insert(number, run.merge(part));
+        }
+        side.runs.extend(runs.into_values());
+        side.lost_file = side.lost_file.or(skipped.first_loss().map(String::from));
+        warnings.extend(skipped.warnings());
+    }
+    warnings.retain(|warning| Some(warning) != side.lost_file.as_ref());
+    Ok((side, warnings))
+}
+
+fn listed(paths: &[PathBuf]) -> String {
+    paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
+}
+
 impl Arguments {
-    pub(crate) fn run(self) -> Result<ExitCode> {
+    pub(crate) fn run(mut self) -> Result<ExitCode> {
+        self.before.extend(self.first);
+        self.after.extend(self.second);
+        let paths = [&self.before[..], &self.after[..]].concat();
         ensure!(
-            [&self.before, &self.after] != ["-", "-"],
+            paths.iter().filter(|path| *path == "-").count() < 2,
             "stdin can be only one of the runs; give a path for the other"
         );
-        self.html.check(&[self.before.clone(), self.after.clone()])?;
-        let source = format!("{} → {}", self.before.display(), self.after.display());
+        self.html.check(&paths)?;
+        let source = format!("{} → {}", listed(&self.before), listed(&self.after));
         let options = self.selection.options()?;
-        let read = |path| input::merged(&[path], |trace| Run::of(&trace, &options), Run::merge);
-        let ((before, skipped), (after, more)) = (read(self.before)?, read(self.after)?);
+        let (before, skipped_before) = read_side(&self.before, &options)?;
+        let (after, skipped_after) = read_side(&self.after, &options)?;
         let mut diff = Diff::of(before, after, self.fail_above);
-        diff.warnings.extend([skipped.warnings(), more.warnings()].concat());
+        diff.warnings.extend([skipped_before, skipped_after].concat());
         self.html.write(|| devprof_render::html::diff(&diff, &source))?;
         let top = if self.top == 0 { usize::MAX } else { self.top };
         if self.json {
@@ -64,6 +111,17 @@ impl Arguments {
             output::say(&format!("error: the runs cannot be compared: {}", diff.warnings[0]));
             return Ok(BAD_INPUT.into());
         }
-        Ok(if diff.regressed { FAILED.into() } else { ExitCode::SUCCESS })
+        if diff.regressed {
+            return Ok(FAILED.into());
+        }
+        if diff.cannot_pass() {
+            let loss = diff.warnings.iter().find(|warning| warning.starts_with("the capture "));
+            output::say(&format!(
+                "error: --fail-above cannot pass while events are missing, so record that run again; {}",
+                loss.map_or("", String::as_str)
+            ));
+            return Ok(BAD_INPUT.into());
+        }
+        Ok(ExitCode::SUCCESS)
     }
 }

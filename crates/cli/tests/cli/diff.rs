@@ -131,3 +131,58 @@ fn a_slowdown_cannot_hide_behind_its_own_scatter() {
     }
     assert_eq!(sandbox.devprof(&["diff", "before", "after", "--fail-above", "5"]).status.code(), Some(1));
 }
+
+#[test]
+fn an_op_inside_one_of_its_own_name_counts_once() {
+    let [before, after] = ["nested-op-before.json", "nested-op-after.json"].map(small);
+    let diff = Sandbox::new().devprof(&["diff", &before, &after, "--json"]).json();
+    assert_has(row(&diff, "ops", "aten::mul"), json!({"before_ns": 5_000_000, "after_ns": 10_000_000}));
+}
+
+#[test]
+fn a_gate_cannot_pass_on_a_capture_that_lacks_events() {
+    let sandbox = Sandbox::new();
+    let whole = run(1, 30, 1000, false);
+    sandbox.write("before", &whole);
+    sandbox.write("cut", &whole[..whole.len() / 2]);
+    sandbox.shell("mkdir ranks && cp before ranks/rank-0.json && touch ranks/rank-1.json").ok();
+    for sides in [["before", "cut"], ["cut", "before"], ["before", "ranks"]] {
+        let gate = sandbox.devprof(&[&["diff", "--fail-above", "50"], &sides[..]].concat());
+        assert_eq!(gate.status.code(), Some(2), "{sides:?}");
+        assert_says(&gate.stdout, &["Not passed", "is incomplete"]);
+        assert_says(&gate.stderr, &["cannot pass while events are missing"]);
+        assert_eq!(sandbox.devprof(&[&["diff", "--json"], &sides[..]].concat()).json()["complete"], false);
+    }
+}
+
+#[test]
+fn several_runs_are_judged_against_the_noise_between_them() {
+    let sandbox = Sandbox::new();
+    let sides = [
+        ("noisy", [1000, 3000, 1500]),
+        ("noisy-again", [3300, 1200, 2000]),
+        ("steady", [1000, 1020, 990]),
+        ("slower", [1400, 1380, 1430]),
+    ];
+    for (folder, lengths) in sides {
+        sandbox.shell(&format!("mkdir {folder}")).ok();
+        for (number, us) in (0..).zip(lengths) {
+            let trace = run(number, 20, us, false).replacen('{', r#"{"distributedInfo":{"rank":0},"#, 1);
+            sandbox
+                .write(&format!("{folder}/{number}.json"), trace.replace(r#""distributedInfo":null,"#, ""));
+        }
+    }
+    let gate = |words: &[&str]| sandbox.devprof(&[&["diff", "--fail-above", "5", "--json"], words].concat());
+    // Each run is steady within itself, so one pair alone looks like a regression.
+    let one_pair = gate(&["noisy/0.json", "noisy-again/0.json"]);
+    assert_eq!(one_pair.status.code(), Some(1));
+    assert_says(&one_pair.stdout, &["--before and --after"]);
+    assert_has(
+        &gate(&["noisy", "noisy-again"]).json(),
+        json!({"before_runs": 3, "after_runs": 3, "regressed": false}),
+    );
+    assert_eq!(gate(&["steady", "slower"]).status.code(), Some(1));
+    let listed = ["--before", "steady/0.json", "steady/1.json", "steady/2.json", "--after", "slower/0.json"];
+    assert_eq!(gate(&listed).status.code(), Some(1));
+    gate(&listed[..4]).refused(&["--after"]);
+}

@@ -130,7 +130,10 @@ fn no_damage_causes_a_panic() {
             };
             let report = Summary::of(&trace, &options).into_report(&options);
             assert!(report.devices.iter().all(|device| device.time.busy_ns <= device.time.span_ns));
-            assert!(!Diff::of(Run::of(&trace, &options), Run::of(&trace, &options), Some(0.0)).regressed);
+            assert!(
+                !Diff::of(Run::of(&trace, &options).into(), Run::of(&trace, &options).into(), Some(0.0))
+                    .regressed
+            );
             Perfetto::default().add(&trace, &mut std::io::sink()).unwrap();
             Chrome::default().add(&trace, &mut std::io::sink()).unwrap();
             opened += 1;

@@ -97,6 +97,12 @@ impl Builder {
         }
     }
 
+    pub(super) fn warn(&mut self, warning: String) {
+        if !self.trace.capture.warnings.contains(&warning) {
+            self.trace.capture.warnings.push(warning);
+        }
+    }
+
     pub(super) fn count(&mut self, salvage: Salvage) {
         self.trace.capture.repaired += salvage.repaired;
         self.trace.capture.dropped += salvage.dropped + u64::from(salvage.is_cut);

@@ -3,17 +3,20 @@
 use std::cmp::Reverse;
 
 use devprof_text::counted;
-use devprof_trace::{Kind, Trace, mark_fallbacks};
+use devprof_trace::{Kind, Spans, Trace, mark_fallbacks, shorten_impossible_kernels};
 
 use super::builder::{Builder, UNKNOWN_PROCESS};
 
 const HOUR_NS: i64 = 3_600_000_000_000;
+const DAY_NS: i64 = 24 * HOUR_NS;
 
 pub(super) fn finish(mut builder: Builder) -> Trace {
     builder.links.join(&mut builder.trace, |_| true);
     settle_processes(&mut builder);
     mark_fallbacks(&mut builder.trace);
+    drop_untimed(&mut builder.trace);
     drop_strays(&mut builder.trace);
+    shorten_impossible_kernels(&mut builder.trace);
     settle_times(&mut builder);
     builder.trace
 }
@@ -49,24 +52,40 @@ fn settle_processes(builder: &mut Builder) {
     }
 }
 
+/// Profilers give the time 0 to what they could not time, which would stretch the trace by decades.
+fn drop_untimed(Trace { spans, tracks, memory, counters, capture, .. }: &mut Trace) {
+    let Some(&first) = spans.start.iter().filter(|start| **start != 0).min() else { return };
+    if first <= HOUR_NS {
+        return;
+    }
+    let is_on_device = |spans: &Spans, row: usize| tracks[spans.track[row] as usize].device.is_some();
+    if spans.start.contains(&0) {
+        let untimed = spans.retain(|spans, row| spans.start[row] != 0 || !is_on_device(spans, row));
+        if untimed > 0 {
+            let work = counted(untimed, "kernel or copy has", "kernels or copies have");
+            capture.untimed += untimed;
+            capture.gaps.push(format!("{work} no time in the file"));
+        }
+    }
+    // Where times count from the start of a run, a range may truly begin at 0, hours before the rest.
+    let mut dropped = 0;
+    if spans.start.contains(&0) {
+        dropped =
+            spans.retain(|spans, row| spans.start[row] != 0 || first < DAY_NS && spans.duration[row] > 0);
+    }
+    let samples = memory.len() + counters.len();
+    memory.retain(|event| event.time_ns != 0);
+    counters.retain(|sample| sample.time_ns != 0);
+    dropped += (samples - memory.len() - counters.len()) as u64;
+    if dropped > 0 {
+        let events = counted(dropped, "event of the host has", "events of the host have");
+        capture.dropped += dropped;
+        capture.gaps.push(format!("{events} no time in the file"));
+    }
+}
+
 /// Removes events whose times cannot be true.
 fn drop_strays(Trace { spans, tracks, capture, .. }: &mut Trace) {
-    // CUPTI gives work that it could not time the time 0, which would stretch the device's span by decades.
-    let is_zero = |spans: &devprof_trace::Spans, row: usize| {
-        spans.start[row] == 0 && tracks[spans.track[row] as usize].device.is_some()
-    };
-    let has_zeros = (0..spans.len()).any(|row| is_zero(spans, row));
-    if has_zeros
-        && spans.start.iter().filter(|start| **start != 0).min().is_some_and(|&first| first > HOUR_NS)
-    {
-        let untimed = spans.retain(|spans, row| !is_zero(spans, row));
-        capture.untimed += untimed;
-        capture.gaps.push(format!(
-            "{} no time in the file",
-            counted(untimed, "kernel or copy has", "kernels or copies have")
-        ));
-    }
-
     // A damaged digit puts one event days from all the others.
     let (first, last) =
         spans.start.iter().fold((i64::MAX, i64::MIN), |(first, last), &ns| (first.min(ns), last.max(ns)));

@@ -2,11 +2,13 @@
 
 mod builder;
 mod chrome;
+mod cycles;
 mod find;
 mod json;
 mod link;
 mod nsys;
 mod rocprof;
+mod runs;
 mod stream;
 mod xplane;
 
@@ -15,8 +17,10 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use cycles::{Group, Loaded, group};
 use devprof_trace::{Part, Trace};
 pub use find::find;
+pub use runs::{Extent, one_run, separate_runs};
 use stream::Stream;
 
 /// One part of a run, not yet read.
@@ -40,6 +44,10 @@ pub enum Error {
          Systems SQLite, rocprofv3 JSON or an xplane.pb"
     )]
     NotATrace { path: PathBuf, why: String },
+    #[error(
+        "these traces are not of one run: {why}. Give the files of one run, or compare two runs with `devprof diff`"
+    )]
+    SeveralRuns { why: String },
     #[error("{path} is {what}; {remedy}")]
     Unusable { path: PathBuf, what: String, remedy: String },
 }
@@ -58,6 +66,14 @@ impl From<io::Error> for Refusal {
 }
 
 impl Source {
+    /// What it is called in a message.
+    pub fn title(&self) -> String {
+        match self {
+            Self::Recorded(part) => part.title(),
+            Self::Named(path) | Self::Found(path) => path.display().to_string(),
+        }
+    }
+
     pub fn load(&self) -> Result<Trace, Error> {
         let path = match self {
             Self::Recorded(part) => return Ok(part.load()?),
@@ -72,6 +88,14 @@ impl Source {
             }
         })
     }
+}
+
+/// The warning for what looks like a device, in a form that devprof does not know.
+fn unread_device(name: &str, fate: &str) -> String {
+    format!(
+        "\"{name}\" seems to be a device, in a form that devprof cannot read. Its events {fate}, so device time is \
+         missing from this report"
+    )
 }
 
 fn is_stdin(path: &Path) -> bool {

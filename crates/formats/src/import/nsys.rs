@@ -39,6 +39,20 @@ fn thread(builder: &mut Builder, global: i64) -> (u32, u32) {
     (process, builder.thread(process, global & 0xff_ffff))
 }
 
+/// Why the driver moved pages of unified memory, unless this is another copy or the program prefetched them. The
+/// numbers are those of `ENUM_CUDA_MEMCPY_OPER` and `ENUM_CUDA_UNIF_MEM_MIGRATION`.
+fn migration_cause(copy_kind: Option<u64>, cause: Option<u64>) -> Option<&'static str> {
+    copy_kind.filter(|kind| (11..=13).contains(kind))?;
+    match cause {
+        Some(1) => None,
+        Some(2) => Some("page fault"),
+        Some(3) => Some("speculative prefetch"),
+        Some(4) => Some("eviction"),
+        Some(5) => Some("access counters"),
+        _ => Some("unknown"),
+    }
+}
+
 pub(super) fn read(path: &Path) -> Result<Builder, Refusal> {
     let unusable = |cause: rusqlite::Error| Refusal::Unusable {
         what: format!("an SQLite file that cannot be opened ({cause})"),
@@ -83,6 +97,7 @@ pub(super) fn read(path: &Path) -> Result<Builder, Refusal> {
     export.marks(&mut builder);
     export.memory(&mut builder);
     export.names(&mut builder);
+    export.losses(&mut builder);
     Ok(builder)
 }
 
@@ -216,7 +231,7 @@ impl Export {
                 Details { direction: Some(Direction::Fill), bytes: size(row, 6), ..Details::default() },
             )
         });
-        table("MEMCPY", "bytes copyKind srcKind dstKind", &mut |builder, row| {
+        table("MEMCPY", "bytes copyKind srcKind dstKind migrationCause", &mut |builder, row| {
             // The values of `ENUM_CUDA_MEMCPY_OPER`, and of `ENUM_CUDA_MEM_KIND`, where 0 is pageable and 1 pinned.
             const KINDS: [&str; 14] = [
                 "", "HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP", "HtoD",
@@ -230,12 +245,16 @@ impl Export {
                 .min()
                 .filter(|kind| *kind < 2)
                 .map(|kind| kind == 0);
-            let details = Details {
+            let mut details = Details {
                 direction: Some(vocabulary::direction(&name)),
                 bytes: size(row, 6),
                 pageable,
                 ..Details::default()
             };
+            if let Some(cause) = migration_cause(size(row, 7), size(row, 10)) {
+                details.pageable = None;
+                details.set(&mut builder.trace.names, vocabulary::MIGRATION, cause);
+            }
             (Kind::Copy, builder.name(name.trim()), details)
         });
     }
@@ -354,14 +373,34 @@ impl Export {
             Some(())
         });
         builder.trace.capture.command = (!words.is_empty()).then(|| words.join(" "));
-        self.each(builder, "DIAGNOSTIC_EVENT", "text", |builder, row| {
-            if let Some(text) = row
-                .text(0)
-                .filter(|text| text.contains("Not all") && (text.contains("CUDA") || text.contains("NVTX")))
-            {
-                builder.gap(format!("Nsight Systems reported: {text}"));
-            }
+    }
+
+    /// What Nsight Systems says that it lacks, and what it has that is not read here.
+    fn losses(&self, builder: &mut Builder) {
+        let mut messages = Vec::new();
+        self.each(builder, "DIAGNOSTIC_EVENT", "text globalPid", |_, row| {
+            messages.extend(row.text(0).map(|text| (text, row.number(1))));
             Some(())
         });
+        for (text, process) in messages.iter().filter(|(text, _)| text.contains("Not all")) {
+            // It fears a loss for every process that never used the API, too.
+            let is_unused = |api: &str| {
+                let none = format!("No {api} events collected");
+                messages.iter().any(|(other, whose)| whose == process && other.starts_with(&none))
+            };
+            if ["CUDA", "NVTX"].into_iter().any(|api| text.contains(api) && !is_unused(api)) {
+                builder.gap(format!("Nsight Systems reported: {text}"));
+            }
+        }
+        for table in ["VULKAN_WORKLOAD", "OPENGL_WORKLOAD", "DX12_WORKLOAD"] {
+            let mut has_rows = false;
+            self.each(builder, table, "start", |_, _| {
+                has_rows = true;
+                Some(())
+            });
+            if has_rows {
+                builder.warn(super::unread_device(table, "are left out"));
+            }
+        }
     }
 }

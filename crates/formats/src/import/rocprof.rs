@@ -1,7 +1,7 @@
 //! rocprofv3's JSON: for each process, tables of names and then lists of records.
 
 use devprof_trace::{Details, Direction, Kind, MemoryEvent, Span};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -80,9 +80,12 @@ struct Record {
     address: Option<serde_json::Value>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 struct CorrelationId {
     internal: u64,
+    /// The id of the call or range that this record's own was made inside, or 0.
+    #[serde(default)]
+    ancestor: u64,
 }
 
 #[derive(Deserialize)]
@@ -111,6 +114,9 @@ struct Process {
     kernels: FxHashMap<u64, String>,
     markers: FxHashMap<u64, String>,
     allocations: Vec<Record>,
+    /// The ids of HIP's calls, and for each of HSA's the id of what it was made inside.
+    hip_calls: FxHashSet<u64>,
+    hsa_ancestors: FxHashMap<u64, u64>,
     /// Records that came before the tables, which is not the order that rocprofv3 writes.
     early: Vec<(&'static str, Record)>,
 }
@@ -182,6 +188,7 @@ pub(super) fn read(stream: &mut Stream) -> Builder {
         std::mem::take(&mut process.early)
             .into_iter()
             .for_each(|(list, record)| process.add(&mut builder, list, record));
+        process.credit_hip_calls(&mut builder);
         process.add_memory(&mut builder);
     }
     builder
@@ -203,6 +210,12 @@ impl Process {
     }
 
     fn add(&mut self, builder: &mut Builder, list: &str, record: Record) {
+        let CorrelationId { internal, ancestor } = record.correlation_id;
+        match list {
+            "hip_api" => _ = self.hip_calls.insert(internal),
+            "hsa_api" if ancestor != 0 => _ = self.hsa_ancestors.insert(internal, ancestor),
+            _ => {}
+        }
         let operation =
             self.operations.get(record.kind).and_then(|kind| kind.operations.get(record.operation));
         let operation = operation.map_or("(name lost)", String::as_str);
@@ -261,6 +274,27 @@ impl Process {
             ..Span::new(track, kind, name, record.start_timestamp, duration)
         };
         builder.push(span, (list != "marker_api").then_some((self.index, record.correlation_id.internal)));
+    }
+
+    /// The HIP call that an HSA call was made for.
+    fn hip_call_around(&self, hsa_call: u64) -> Option<u64> {
+        let ancestor = |id: &u64| self.hsa_ancestors.get(id).copied();
+        // The limit ends a loop in a damaged file.
+        std::iter::successors(ancestor(&hsa_call), ancestor).take(16).find(|id| self.hip_calls.contains(id))
+    }
+
+    /// With `--sys-trace`, work has the id of the HSA call that HIP made for it, and HSA's waits lie inside HIP's.
+    fn credit_hip_calls(&self, builder: &mut Builder) {
+        for ((process, id), _) in &mut builder.links.work {
+            if *process == self.index {
+                *id = self.hip_call_around(*id).unwrap_or(*id);
+            }
+        }
+        for &((process, id), row) in &builder.links.calls {
+            if process == self.index && self.hip_call_around(id).is_some() {
+                builder.trace.spans.kind[row as usize] = Kind::Call;
+            }
+        }
     }
 
     /// A free gives neither its size nor its device.

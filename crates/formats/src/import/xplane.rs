@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use devprof_trace::{Details, Kind, MemoryEvent, Span};
+use devprof_trace::{Details, Direction, Kind, MemoryEvent, Span};
 use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
@@ -78,6 +78,8 @@ pub(super) fn read(stream: &mut Stream) -> Result<Builder, Refusal> {
 /// The names of a plane's events and of their statistics.
 struct Plane<'a> {
     events: FxHashMap<u64, Cow<'a, str>>,
+    /// For each kind of event, the message that holds its name and the statistics that all its runs share.
+    metadata: FxHashMap<u64, &'a [u8]>,
     stats: FxHashMap<u64, Cow<'a, str>>,
 }
 
@@ -88,7 +90,9 @@ impl<'a> Plane<'a> {
                 .filter_map(|entry| Some((number(entry, 1), text(all(entry, 2).next()?, 2))))
                 .collect()
         };
-        Self { events: names(4), stats: names(5) }
+        let metadata =
+            all(plane, 4).filter_map(|entry| Some((number(entry, 1), all(entry, 2).next()?))).collect();
+        Self { events: names(4), metadata, stats: names(5) }
     }
 
     /// The statistics in one field of a message, each as a number and as text.
@@ -114,16 +118,23 @@ impl<'a> Plane<'a> {
                 match gpu.filter(|_| title.starts_with("Stream")).or(tpu.filter(|_| title == "XLA Ops")) {
                     Some(index) => {
                         let device = builder.device(0, index);
-                        builder.trace.devices[device as usize].name =
-                            stats.get("gpu_device_name").map(|stat| stat.1.to_string());
+                        let model = stats.get("gpu_device_name").or(stats.get("device_type_string"));
+                        builder.trace.devices[device as usize].name = model.map(|stat| stat.1.to_string());
                         builder.queue(device, id)
                     }
                     None if name.starts_with("/host:") || name.starts_with("Host ") => builder.thread(0, id),
-                    None => continue,
+                    None => {
+                        // A TPU's SparseCores are drawn as a device, and are parts of the one that was read.
+                        let is_read = name.starts_with("/device:GPU:") || name.starts_with("/device:TPU:");
+                        if name.starts_with("/device:") && !is_read && all(line, 4).next().is_some() {
+                            builder.warn(super::unread_device(&name, "are left out"));
+                        }
+                        continue;
+                    }
                 };
             builder.trace.tracks[track as usize].name = Some(title.into());
             let began_ps = i128::from(number(line, 3) as i64) * 1000;
-            all(line, 4).for_each(|event| self.add_event(builder, track, began_ps, event));
+            all(line, 4).for_each(|event| self.add_event(builder, track, tpu.is_some(), began_ps, event));
             let mut fields = Fields::of(line);
             if fields.by_ref().count() > 0 && fields.is_damaged {
                 builder.gap(
@@ -134,7 +145,7 @@ impl<'a> Plane<'a> {
         }
     }
 
-    fn add_event(&self, builder: &mut Builder, track: u32, began_ps: i128, event: &'a [u8]) {
+    fn add_event(&self, builder: &mut Builder, track: u32, is_tpu: bool, began_ps: i128, event: &'a [u8]) {
         let mut fields = Fields::of(event);
         if fields.by_ref().count() == 0 || fields.is_damaged {
             builder.trace.capture.dropped += 1;
@@ -145,6 +156,7 @@ impl<'a> Plane<'a> {
             (ns(began_ps + i128::from(number(event, 2) as i64)), ns((number(event, 3) as i64).into()));
         let (name, stats) =
             (self.events.get(&number(event, 1)).map_or("(name lost)", |name| name), self.stats(event, 4));
+        let metadata = self.metadata.get(&number(event, 1)).copied().unwrap_or_default();
         let (text, number) =
             (|key| stats.get(key).map(|stat| &*stat.1), |key| stats.get(key).map(|stat| stat.0));
         let correlation = number("correlation_id").map(|id| (0, id));
@@ -154,22 +166,16 @@ impl<'a> Plane<'a> {
             builder.push(Span { details, ..span }, correlation);
         };
 
-        if builder.trace.tracks[track as usize].device.is_some() {
-            let (kind, details) = describe_work(
-                name,
-                text("memcpy_details").or(text("memset_details")).or(text("kernel_details")),
-            );
-            // A TPU's loops and calls are drawn around the ops that they run.
-            let is_wrapper = correlation.is_none()
-                && ["while", "conditional", "call"]
-                    .contains(&name.trim_start_matches('%').split(['.', ' ']).next().unwrap_or(""));
-            push(
-                builder,
-                if is_wrapper { Kind::Range } else { kind },
-                &vocabulary::demangled(name),
-                details,
-                correlation,
-            );
+        if is_tpu {
+            let shared = self.stats(metadata, 5);
+            let category = text("hlo_category").or(shared.get("hlo_category").map(|stat| &*stat.1));
+            let (kind, collective) = describe_tpu_op(name, category);
+            let collective = collective.map(|collective| builder.name(&collective));
+            push(builder, kind, name, Details { collective, ..Details::default() }, None);
+        } else if builder.trace.tracks[track as usize].device.is_some() {
+            let (kind, details) =
+                describe_gpu_work(name, FACTS.iter().find_map(|&key| Some((key, text(key)?))));
+            push(builder, kind, &vocabulary::demangled(name), details, correlation);
         } else if correlation.is_some() {
             if let Some(op) = text("hlo_op") {
                 push(builder, Kind::Op, op, Details::default(), None);
@@ -205,18 +211,46 @@ impl<'a> Plane<'a> {
     }
 }
 
-/// `facts` is text such as `kind_src:pinned kind_dst:device size:8` or `grid:4,1,1 block:64,1,1`.
-pub(super) fn describe_work(name: &str, facts: Option<&str>) -> (Kind, Details) {
+/// The kind of an op on a TPU, and the kind of collective if it is one. Without a category, its name stands in:
+/// XLA names an op after its opcode, as in `%copy-done.5 = …`.
+pub(super) fn describe_tpu_op(name: &str, category: Option<&str>) -> (Kind, Option<String>) {
+    const COLLECTIVES: [&str; 7] =
+        ["all-reduce", "all-gather", "reduce-scatter", "all-to-all", "collective-", "send", "recv"];
+    const TRANSFERS: [&str; 4] = ["infeed", "outfeed", "host send", "host recv"];
+    let opcode = name.trim_start_matches('%').split(['.', ' ']).next().unwrap_or_default();
+    let category = category.unwrap_or(opcode);
+    // The halves of an asynchronous copy or slice. The second waits until the data has moved.
+    let asynchronous = category.strip_suffix("-start").or(category.strip_suffix("-done"));
+    let moves_data = asynchronous.is_some_and(|what| what == "copy" || what.ends_with("slice"));
+    if ["while", "conditional", "call"].contains(&category) {
+        // These are drawn around the ops that they run.
+        (Kind::Range, None)
+    } else if moves_data || TRANSFERS.iter().any(|start| category.starts_with(start)) {
+        (Kind::Copy, None)
+    } else {
+        let is_collective = COLLECTIVES.iter().any(|word| category.contains(word));
+        (Kind::Kernel, is_collective.then(|| category.into()))
+    }
+}
+
+/// The statistics that describe a GPU's work.
+pub(super) const FACTS: [&str; 3] = ["memcpy_details", "memset_details", "kernel_details"];
+
+/// `facts` is one of [`FACTS`], with text such as `kind_src:pinned size:8` or `grid:4,1,1 block:64,1,1`.
+pub(super) fn describe_gpu_work(name: &str, facts: Option<(&str, &str)>) -> (Kind, Details) {
+    let (statistic, facts) = facts.unwrap_or_default();
     let fact =
-        |key: &str| facts?.split_whitespace().find_map(|pair| pair.strip_prefix(key)?.strip_prefix(':'));
-    if name.starts_with("Memcpy") || name.starts_with("Memset") {
-        let (direction, kinds) = (Some(vocabulary::direction(name)), [fact("kind_src"), fact("kind_dst")]);
+        |key: &str| facts.split_whitespace().find_map(|pair| pair.strip_prefix(key)?.strip_prefix(':'));
+    if statistic.starts_with("mem") || vocabulary::names_copy(name) {
+        let direction =
+            if statistic == "memset_details" { Direction::Fill } else { vocabulary::direction(name) };
+        let kinds = [fact("kind_src"), fact("kind_dst")];
         let bytes = fact("size").or(fact("num_bytes")).and_then(|bytes| bytes.parse().ok());
         let pageable = ["pageable", "pinned"]
             .into_iter()
             .find(|kind| kinds.contains(&Some(kind)))
             .map(|kind| kind == "pageable");
-        return (Kind::Copy, Details { direction, bytes, pageable, ..Details::default() });
+        return (Kind::Copy, Details { direction: Some(direction), bytes, pageable, ..Details::default() });
     }
     let size = |key| {
         <[u64; 3]>::try_from(fact(key)?.split(',').map(|size| size.parse().ok()).collect::<Option<Vec<_>>>()?)

@@ -57,12 +57,24 @@ def _run(command: str, options: Mapping[str, object], *positional: PathLike) -> 
     return parsed(printed[0])
 
 
-def diff(before: PathLike, after: PathLike, *, fail_above: float | None = None, **options: object) -> Result:
+def _paths(runs: PathLike | Iterable[PathLike]) -> list[str]:
+    return [os.path.expanduser(run) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
+
+
+def diff(
+    before: PathLike | Iterable[PathLike],
+    after: PathLike | Iterable[PathLike],
+    *,
+    fail_above: float | None = None,
+    **options: object,
+) -> Result:
     """What changed between two runs. `regressed` says whether that is more than `fail_above` percent.
 
-    The other options are the flags of `devprof diff`.
+    Either side may be a list of runs, and a change is then judged against the noise between them. The other
+    options are the flags of `devprof diff`.
     """
-    return _run("diff", {"fail_above": fail_above, **options}, before, after)
+    sides = {"before": _paths(before), "after": _paths(after)}
+    return _run("diff", {**sides, "fail_above": fail_above, **options})
 
 
 def probe(*, only: Iterable[str] | None = None, output: PathLike | None = None, **options: object) -> Result:

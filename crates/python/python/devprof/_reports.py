@@ -18,7 +18,7 @@ from ._results import Result, parsed
 # What a notebook shows of each table.
 _SHOWN = {
     "findings": "cost_ns message remedy",
-    "devices": "rank id name span_ns busy_ns idle_ns busy_share",
+    "devices": "rank id name span_ns window_ns busy_ns idle_ns busy_share",
     "kernels": "name shape count total_ns mean_ns share",
     "ops": "name shape count host_ns device_ns",
     "ranges": "name count host_ns device_ns",

@@ -20,6 +20,9 @@ pub(super) fn verdict(page: &mut Page, report: &Report) {
     if capture.complete && capture.events == 0 {
         line = "Capture empty: no events".into();
     }
+    if capture.cycles > 1 {
+        line += &format!(", in {} profiler cycles", capture.cycles);
+    }
     if capture.repaired > 0 {
         line += &format!(", {} repaired", devprof_text::count(capture.repaired));
     }

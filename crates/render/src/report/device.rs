@@ -9,20 +9,26 @@ use crate::page::Page;
 
 pub(super) fn devices(page: &mut Page, report: &Report) {
     let owners = Owners::among(report.devices.iter().map(|row| &row.owner));
-    page.table(["Devices", "span", "busy", "idle", "busy %", "clock"], &report.devices, |row| {
-        let stretches =
-            report.devices.iter().filter(|other| (&other.owner, other.id) == (&row.owner, row.id));
-        let from =
-            if stretches.count() > 1 { format!(", from {}", time(row.start_ns)) } else { String::new() };
-        [
-            owners.device(&row.owner, row.id, row.name.as_deref()) + &from,
-            time(row.time.span_ns),
-            time(row.time.busy_ns),
-            time(row.time.idle_ns),
-            or_dash(row.time.busy_share, percent),
-            or_dash(row.clock_uncertainty_ns, |ns| format!("±{}", time(ns))),
-        ]
-    });
+    let has_wider_steps = report.devices.iter().any(|row| row.window_ns != row.time.span_ns);
+    page.table(
+        ["Devices", "span", "whole steps", "busy", "idle", "busy %", "clock"],
+        &report.devices,
+        |row| {
+            let stretches =
+                report.devices.iter().filter(|other| (&other.owner, other.id) == (&row.owner, row.id));
+            let from =
+                if stretches.count() > 1 { format!(", from {}", time(row.start_ns)) } else { String::new() };
+            [
+                owners.device(&row.owner, row.id, row.name.as_deref()) + &from,
+                time(row.time.span_ns),
+                or_dash(has_wider_steps.then_some(row.window_ns), time),
+                time(row.time.busy_ns),
+                time(row.time.idle_ns),
+                or_dash(row.time.busy_share, percent),
+                or_dash(row.clock_uncertainty_ns, |ns| format!("±{}", time(ns))),
+            ]
+        },
+    );
 }
 
 pub(super) fn kernels(page: &mut Page, report: &Report) {
@@ -118,7 +124,7 @@ pub(super) fn memory(page: &mut Page, report: &Report) {
         [
             live.made_in.clone().unwrap_or("(no op or range)".into()),
             count(u64::from(*device)),
-            count(live.buffers),
+            or_dash(live.buffers, count),
             bytes(live.bytes),
         ]
     });

@@ -4,7 +4,7 @@ use devprof_analysis::Report;
 use devprof_text::{bytes, count};
 
 use super::label;
-use crate::cell::{number, or_dash, time};
+use crate::cell::{Owners, number, or_dash, time};
 use crate::page::Page;
 
 pub(super) fn ops(page: &mut Page, report: &Report) {
@@ -77,9 +77,17 @@ pub(super) fn ranges(page: &mut Page, report: &Report) {
 }
 
 pub(super) fn sources(page: &mut Page, report: &Report) {
-    page.table(["Source lines", "launches", "device time"], &report.sources, |row| {
+    let has_work = report.sources.iter().any(|row| row.count > 0);
+    let has_ops = report.sources.iter().any(|row| row.ops > 0);
+    page.table(["Source lines", "launches", "device time", "ops", "host time"], &report.sources, |row| {
         let name = format!("{}:{} {}", row.file, row.line, row.function.as_deref().unwrap_or_default());
-        [name.trim_end().into(), count(row.count), time(row.device_ns)]
+        [
+            name.trim_end().into(),
+            or_dash(has_work.then_some(row.count), count),
+            or_dash(has_work.then_some(row.device_ns), time),
+            or_dash(has_ops.then_some(row.ops), count),
+            or_dash(has_ops.then_some(row.host_ns), time),
+        ]
     });
 }
 
@@ -101,9 +109,10 @@ pub(super) fn overheads(page: &mut Page, report: &Report) {
 }
 
 pub(super) fn counters(page: &mut Page, report: &Report) {
+    let owners = Owners::among(report.counters.iter().map(|row| &row.owner));
     page.table(["Counters", "samples", "min", "mean", "max", "last"], &report.counters, |row| {
         let [min, mean, max, last] = [row.min, row.mean, row.max, row.last].map(number);
-        [row.name.clone(), count(row.count), min, mean, max, last]
+        [owners.label(&row.owner, &row.name), count(row.count), min, mean, max, last]
     });
 }
 

@@ -63,7 +63,7 @@ pub fn report(report: &Report, only: &[String], style: Style) -> String {
 
 /// The shorter report that ends a recording.
 pub fn summary(whole: &Report, style: Style) -> String {
-    const LEFT_OUT: [&str; 6] = ["breakdown", "critical-path", "queues", "each-step", "rates", "sources"];
+    const LEFT_OUT: [&str; 5] = ["breakdown", "critical-path", "queues", "each-step", "rates"];
     let names = Section::ALL.iter().map(|section| section.name).filter(|name| !LEFT_OUT.contains(name));
     report(whole, &names.map(str::to_owned).collect::<Vec<_>>(), style)
 }

@@ -1,5 +1,6 @@
 //! What a program did, whoever recorded it. Times are nanoseconds since the Unix epoch.
 
+mod append;
 mod details;
 mod names;
 mod spans;
@@ -67,6 +68,9 @@ pub struct Capture {
     pub kept_to_ns: Option<i64>,
     /// How many ranks the whole run had.
     pub world_size: Option<u32>,
+    /// How many cycles of one process's profiler were joined into it, or 0. Each has its own copy of the process.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cycles: u32,
     /// Events that were sent and are not here, for lack of room or through damage.
     pub dropped: u64,
     /// Events that keep-last removed.
@@ -78,6 +82,10 @@ pub struct Capture {
     /// Each reason why something is known to be missing.
     pub gaps: Vec<String>,
     pub warnings: Vec<String>,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -73,7 +73,10 @@ fn use_trace(trace: Trace) {
     let summary = Summary::of(&trace, &options).merge(Summary::of(&trace, &options));
     let (report, layout) = (summary.into_report(&options), Layout::new(&trace));
     devprof_render::report(&report, &[], STYLE);
-    devprof_render::diff(&Diff::of(Run::of(&trace, &options), Run::of(&trace, &options), Some(5.0)), STYLE);
+    devprof_render::diff(
+        &Diff::of(Run::of(&trace, &options).into(), Run::of(&trace, &options).into(), Some(5.0)),
+        STYLE,
+    );
     let mut pictures = [9, 9999].map(|most| Picture::new(&trace, &layout, &options, most));
     Picture::align(&mut pictures, &report.ranks);
     serde_json::to_vec(&(pictures, Histograms::of(&trace, &options), report)).unwrap();

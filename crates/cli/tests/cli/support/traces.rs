@@ -22,6 +22,16 @@ pub(crate) fn kineto(name: &str) -> Needed<String> {
     corpus(&format!("traces/kineto/{name}.json.gz"))
 }
 
+/// A small made-up input, which is the least form of something that real files have.
+pub(crate) fn small(name: &str) -> String {
+    project(&format!("crates/cli/tests/faults/{name}"))
+}
+
+#[track_caller]
+pub(crate) fn report_on_small(name: &str, options: &[&str]) -> Value {
+    Sandbox::new().report(&[&[small(name).as_str()], options].concat())
+}
+
 /// Each real trace's path, and its totals as worked out by other means.
 pub(crate) fn real_traces() -> Needed<Vec<(String, BTreeMap<String, i64>)>> {
     let table = std::fs::read_to_string(corpus("traces/expected.tsv")?).unwrap();
@@ -78,6 +88,15 @@ impl Made {
 
     pub(crate) fn kernel(&mut self, name: &str, launched: i64, times: [i64; 2]) {
         self.launch(("cudaLaunchKernel", [launched, 2]), (name, times), json!({}));
+    }
+
+    /// Moves the host's events that `make` adds to another thread.
+    pub(crate) fn on_thread(&mut self, thread: i64, make: impl FnOnce(&mut Self)) {
+        let first = self.events.len();
+        make(self);
+        for event in self.events[first..].iter_mut().filter(|event| event["pid"] == 900) {
+            event["tid"] = thread.into();
+        }
     }
 
     pub(crate) fn text(&self) -> String {

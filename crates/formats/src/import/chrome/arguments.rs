@@ -104,13 +104,18 @@ impl Arguments {
     fn describe_copy(&self, details: &mut Details, category: Category, name: &str) {
         let stated =
             Direction::ALL.into_iter().find(|direction| self.text("direction") == Some(direction.name()));
-        let named = || vocabulary::direction(&format!("{name} {}", self.text("kind").unwrap_or_default()));
+        let said = |keys: &[&str]| -> String {
+            let values = keys.iter().filter_map(|key| self.text(key));
+            [name].into_iter().chain(values).collect::<Vec<_>>().join(" ")
+        };
+        let named = || vocabulary::direction(&said(&["kind", "copy kind", "direction"]));
         details.direction =
             Some(if category == Category::Fill { Direction::Fill } else { stated.unwrap_or_else(named) });
-        details.bytes = self.number("bytes");
+        details.bytes = self.number("bytes").or(self.number("size"));
         details.blocking = self.get("blocking").and_then(Value::as_bool);
+        let memory = said(&["src kind", "dst kind"]).to_ascii_lowercase();
         let by_name =
-            (name.contains("Pageable") || name.contains("Pinned")).then(|| name.contains("Pageable"));
+            (memory.contains("pageable") || memory.contains("pinned")).then(|| memory.contains("pageable"));
         details.pageable = self.get("pageable").and_then(Value::as_bool).or(by_name);
     }
 

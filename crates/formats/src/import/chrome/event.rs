@@ -1,5 +1,6 @@
 //! One event, from its bytes to a few numbers. This runs in parallel, and is where the time goes.
 
+use devprof_trace::vocabulary::names_copy;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
@@ -43,6 +44,8 @@ pub(super) enum Category {
     Frame,
     Step,
     Overhead,
+    /// Anything that Meta's MTIA runs, of a kind that its name tells.
+    Mtia,
     Unknown,
 }
 
@@ -59,9 +62,10 @@ impl Category {
             (b"python_function", _) | (b"frame", true) => Self::Frame,
             (b"user_annotation", _) | (b"range", true) => Self::Range,
             (b"gpu_user_annotation", _) => Self::QueueRange,
-            (b"cuda_sync", _) => Self::QueueWait,
+            (b"cuda_sync" | b"xpu_sync", _) => Self::QueueWait,
+            (b"mtia_ccp_events", _) => Self::Mtia,
             (b"Operator", _) => Self::Operator,
-            (b"command", true) => Self::QueueCommand,
+            (b"cuda_event", _) | (b"command", true) => Self::QueueCommand,
             (b"wait", true) => Self::Wait,
             (b"fallback", true) => Self::Fallback,
             (b"step", true) => Self::Step,
@@ -77,7 +81,28 @@ impl Category {
             _ => Self::Unknown,
         }
     }
+
+    /// Some writers put work of several kinds in one category, and then its name decides.
+    #[inline(always)]
+    fn by_name(self, category: &[u8], name: &[u8]) -> Self {
+        match (self, name) {
+            (Self::Mtia, b"dma_request") => Self::Copy,
+            (Self::Mtia, b"event_wait") => Self::QueueWait,
+            (Self::Mtia, b"event_record") => Self::QueueCommand,
+            (Self::Mtia, _) => Self::Kernel,
+            // The device's side of the host's `synchronizeStream`.
+            (Self::Call, b"synchronize") if category == b"mtia_runtime" => Self::QueueWait,
+            (Self::Kernel, [b'M' | b'C' | b'F', ..]) if str::from_utf8(name).is_ok_and(names_copy) => {
+                Self::Copy
+            }
+            _ => self,
+        }
+    }
 }
+
+/// The categories of the flows that tie work to its launch, in the formats that have no correlation ids: those of
+/// rocprof, rocmProfileData, PyTorch's old autograd profiler, and Ascend's two.
+const LAUNCH_FLOWS: [&[u8]; 5] = [b"DataFlow", b"api_op", b"cpu_to_cuda", b"async_npu", b"HostToDevice"];
 
 #[derive(Clone, Copy)]
 pub(super) struct Event {
@@ -90,7 +115,7 @@ pub(super) struct Event {
     pub(super) tid: Id,
     pub(super) start: i64,
     pub(super) duration: i64,
-    /// 0 for none. For an asynchronous span, its id.
+    /// 0 for none. For an asynchronous span or a flow, its id.
     pub(super) correlation: u64,
     pub(super) device: Option<u32>,
     pub(super) stream: Option<i64>,
@@ -121,7 +146,11 @@ fn matters(key: &[u8]) -> bool {
         b"grid"
             | b"block"
             | b"bytes"
+            | b"size"
             | b"kind"
+            | b"copy kind"
+            | b"src kind"
+            | b"dst kind"
             | b"registers per thread"
             | b"shared memory"
             | b"est. achieved occupancy %"
@@ -151,6 +180,7 @@ pub(super) fn parse(batch: &mut Batch, scanner: &mut Scanner, is_ours: bool) -> 
     let [mut arguments, mut correlation, mut device, mut stream] = [&[][..]; 4];
     let scratch = &mut batch.scratch;
     scratch.clear();
+    let began = scanner.at;
     scanner.object(
         #[inline(always)]
         |scanner, key| {
@@ -200,10 +230,13 @@ pub(super) fn parse(batch: &mut Batch, scanner: &mut Scanner, is_ours: bool) -> 
     if rest.first().is_some_and(u8::is_ascii_digit) || arguments.is_empty() && goes_on() {
         return Err(Stop::Damaged);
     }
-    let &[phase] = phase else { return Err(Stop::Damaged) };
-    let is_async = matches!(phase, b'b' | b'e' | b'S' | b'F');
-    // Flows say again what correlations do, and the other phases have no time in them to account for.
-    if !is_async && !matches!(phase, b'X' | b'B' | b'E' | b'i' | b'I' | b'R' | b'n' | b'C' | b'M') {
+    let &[phase] = phase else {
+        return if is_padding(scanner, began) { Ok(()) } else { Err(Stop::Damaged) };
+    };
+    let has_id = matches!(phase, b'b' | b'e' | b'S' | b'F')
+        || matches!(phase, b's' | b't' | b'f') && LAUNCH_FLOWS.contains(&category);
+    // Other flows say again what correlations do, and the other phases have no time in them to account for.
+    if !has_id && !matches!(phase, b'X' | b'B' | b'E' | b'i' | b'I' | b'R' | b'n' | b'C' | b'M') {
         return if phase.is_ascii_alphabetic() || b"()=".contains(&phase) {
             Ok(())
         } else {
@@ -211,12 +244,13 @@ pub(super) fn parse(batch: &mut Batch, scanner: &mut Scanner, is_ours: bool) -> 
         };
     }
     // PyTorch's notes on its own profiler.
-    if category == b"Trace" && name.starts_with(b"PyTorch Profiler")
+    if category == b"Trace" && (name.starts_with(b"PyTorch Profiler") || pid == b"\"Spans\"")
         || category == b"overhead" && pid == b"-1"
     {
         return Ok(());
     }
-    let (scope, category) = (category, Category::of(category, is_ours));
+    let scope = category;
+    let category = Category::of(scope, is_ours).by_name(scope, name);
     let start = json::nanoseconds(start).or((phase == b'M').then_some(0)).ok_or(Stop::Damaged)?;
     let duration = match (phase, duration) {
         // Chrome leaves the length out of a span that had not ended.
@@ -235,7 +269,7 @@ pub(super) fn parse(batch: &mut Batch, scanner: &mut Scanner, is_ours: bool) -> 
         tid: batch.id(tid),
         start,
         duration,
-        correlation: match is_async {
+        correlation: match has_id {
             true => std::hash::BuildHasher::hash_one(&FxBuildHasher, (scope, json::unquoted(id))),
             false => number(correlation).unwrap_or(0) as u64,
         },
@@ -245,6 +279,15 @@ pub(super) fn parse(batch: &mut Batch, scanner: &mut Scanner, is_ours: bool) -> 
     };
     batch.events.push(event);
     Ok(())
+}
+
+/// JAX and AMD's tools write an empty event, so that every other one can have a comma. The empty `args` of a
+/// damaged event, which follow a colon, are no such thing.
+#[cold]
+fn is_padding(scanner: &Scanner, began: usize) -> bool {
+    let is_empty =
+        scanner.bytes[began..scanner.at].iter().filter(|byte| !byte.is_ascii_whitespace()).eq(b"{}");
+    is_empty && !scanner.bytes[..began].trim_ascii_end().ends_with(b":")
 }
 
 /// A name whose quotes were not escaped ends at the quote before the event's next key, on the same line.

@@ -4,6 +4,7 @@ use devprof_trace::{CounterSample, DetailsId, Kind, MemoryEvent, NameId, Span};
 use rustc_hash::FxHashMap;
 
 use super::arguments::Arguments;
+use super::dialects::{self, Flow};
 use super::event::{self, Batch, Category, Event, Raw};
 use super::places::{Id, On, Place, Places};
 use crate::import::builder::Builder;
@@ -32,10 +33,12 @@ pub(super) struct Merger {
     pub(super) builder: Builder,
     /// The file is our own export.
     pub(super) is_ours: bool,
+    pub(super) has_events: bool,
     places: Places,
     /// By a name, a zero and the arguments.
     meanings: FxHashMap<(Category, Box<[u8]>), Meaning>,
     edges: Vec<Edge>,
+    flows: Vec<Flow>,
     /// Allocations, with the device's number and its total if that is stated.
     memory: Vec<(MemoryEvent, Option<u64>)>,
     host_bytes: i64,
@@ -43,6 +46,7 @@ pub(super) struct Merger {
 
 impl Merger {
     pub(super) fn merge(&mut self, batch: Batch) {
+        self.has_events |= !batch.events.is_empty();
         let mut known = FxHashMap::default();
         let raw = |id: Raw| &*batch.raws[id as usize];
         for event in &batch.events {
@@ -54,6 +58,10 @@ impl Merger {
             let is_instant = matches!(event.phase, b'i' | b'I' | b'R' | b'n');
             match event.phase {
                 b'M' => self.metadata(pid, tid, name(), &Arguments::parse(arguments())),
+                phase @ (b's' | b't' | b'f') => {
+                    let is_start = phase == b's';
+                    self.flows.push(Flow { id: event.correlation, is_start, pid, tid, at: event.start });
+                }
                 b'C' => {
                     self.counters(pid, event.start, &json::text(name()).0, &Arguments::parse(arguments()))
                 }
@@ -82,7 +90,7 @@ impl Merger {
                     .any(|start| text.starts_with(start))
             };
             let kind = match category {
-                Category::Kernel => Kind::Kernel,
+                Category::Kernel | Category::Mtia => Kind::Kernel,
                 Category::Copy | Category::Fill => Kind::Copy,
                 Category::QueueWait | Category::Wait => Kind::Wait,
                 Category::QueueCommand => Kind::Command,
@@ -95,7 +103,13 @@ impl Merger {
                 Category::Step => Kind::Step,
                 Category::Overhead => Kind::Overhead,
             };
-            let details = Arguments::parse(arguments).details(&mut self.builder, category, &text);
+            let arguments = Arguments::parse(arguments);
+            let details = arguments.details(&mut self.builder, category, &text);
+            // JAX and TensorFlow mark a step so.
+            let (kind, text) = match arguments.number::<u64>("step_num") {
+                Some(step) => (Kind::Step, format!("{text} {step}").into()),
+                None => (kind, text),
+            };
             let name =
                 self.builder.name(&if kind == Kind::Kernel { vocabulary::demangled(&text) } else { text });
             Meaning { kind, name, details: self.builder.details(details), is_repaired }
@@ -126,6 +140,9 @@ impl Merger {
             _ => Place { pid, tid, on: On::Thread },
         };
         let track = self.places.track(&mut self.builder, place);
+        if event.category == Category::Unknown && !is_instant {
+            self.places.note_unknown(track, event.stream.is_some() || event.device.is_some());
+        }
         let key =
             if is_async { (track, event.correlation, meaning.name) } else { (track, 0, NameId::default()) };
         if matches!(event.phase, b'E' | b'e' | b'F') {
@@ -157,6 +174,11 @@ impl Merger {
         }
         match (what, arguments.text("name")) {
             (b"process_name", Some(name)) => drop(self.places.process_names.insert(pid, name.into())),
+            (b"process_labels", _) => {
+                self.places
+                    .process_labels
+                    .extend(arguments.text("labels").map(|labels| (pid, labels.into())));
+            }
             (b"thread_name", Some(name)) => drop(self.places.thread_names.insert((pid, tid), name.into())),
             _ => {}
         }
@@ -197,7 +219,10 @@ impl Merger {
     pub(super) fn finish(mut self) -> Builder {
         self.pair_edges();
         self.place_memory();
-        self.places.finish(&mut self.builder);
+        self.places.name_all(&mut self.builder);
+        if !self.is_ours {
+            dialects::find_devices(&mut self.builder, &self.places, self.flows);
+        }
         self.builder
     }
 

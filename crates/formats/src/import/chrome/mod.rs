@@ -1,6 +1,7 @@
 //! Chrome's trace JSON, of which PyTorch's is a dialect.
 
 mod arguments;
+mod dialects;
 mod event;
 mod merge;
 mod places;
@@ -46,7 +47,7 @@ pub(super) fn read(stream: &mut Stream) -> Result<Builder, Refusal> {
     let mut merger = Merger::default();
     if json::opens_array(stream) {
         let salvage = events(stream, &mut merger);
-        if salvage.kept == 0 {
+        if !merger.has_events {
             return Err(Refusal::NotATrace("it is a list with no trace event in it".into()));
         }
         if salvage.is_cut {

@@ -1,10 +1,9 @@
 //! From an event's `pid` and `tid`, which may be any number or text, to a track.
 
-use devprof_trace::{Device, Kind, Measured, NameId, Track};
+use devprof_trace::{Device, NameId, Track};
 use rustc_hash::FxHashMap;
 
 use crate::import::builder::{Builder, UNKNOWN_PROCESS};
-use crate::import::vocabulary;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Id {
@@ -32,14 +31,17 @@ pub(super) enum On {
 
 #[derive(Default)]
 pub(super) struct Places {
-    tracks: FxHashMap<Place, u32>,
+    pub(super) tracks: FxHashMap<Place, u32>,
     last: Option<(Place, u32)>,
-    processes: FxHashMap<Id, u32>,
+    pub(super) processes: FxHashMap<Id, u32>,
     devices: FxHashMap<(Id, u32), u32>,
     /// The threads that our own export split off others.
     pub(super) lanes: FxHashMap<(Id, Id), Id>,
     pub(super) process_names: FxHashMap<Id, String>,
+    pub(super) process_labels: FxHashMap<Id, String>,
     pub(super) thread_names: FxHashMap<(Id, Id), String>,
+    /// The tracks with spans of no known category, and for each whether one of those names a stream or a device.
+    pub(super) unknown: FxHashMap<u32, bool>,
 }
 
 impl Places {
@@ -90,62 +92,21 @@ impl Places {
         *self.tracks.entry(place).or_insert(builder.trace.tracks.len() as u32 - 1)
     }
 
+    pub(super) fn note_unknown(&mut self, track: u32, names_device: bool) {
+        *self.unknown.entry(track).or_default() |= names_device;
+    }
+
     /// Names come in events of their own, anywhere in the file.
-    pub(super) fn finish(self, builder: &mut Builder) {
+    pub(super) fn name_all(&self, builder: &mut Builder) {
         for (pid, &process) in &self.processes {
-            let name = &mut builder.trace.processes[process as usize].name;
-            *name = self.process_names.get(pid).cloned().or(name.take());
-        }
-        let mut tracks: Vec<_> = self.tracks.iter().filter(|(place, _)| place.on != On::Process).collect();
-        tracks.sort_by_key(|(_, track)| **track);
-        let mut streams = Vec::new();
-        for (place, &id) in tracks {
-            let name = &mut builder.trace.tracks[id as usize].name;
-            *name =
-                self.thread_names.get(&(place.pid, place.tid)).map(|name| name.trim().into()).or(name.take());
-            // XLA's JSON has no categories: a GPU is a process, whose streams hold its work.
-            let gpu = self
-                .process_names
-                .get(&place.pid)
-                .and_then(|name| name.split_once("/device:GPU:")?.1.split(' ').next()?.parse().ok());
-            if let Some(index) =
-                gpu.filter(|_| name.as_ref().is_some_and(|name| name.starts_with("Stream #")))
-            {
-                let device = builder.device(UNKNOWN_PROCESS, index);
-                let track = &mut builder.trace.tracks[id as usize];
-                (track.process, track.device) = (UNKNOWN_PROCESS, Some(device));
-                streams.push(id);
+            if let Some(name) = self.process_names.get(pid) {
+                builder.trace.processes[process as usize].name = Some(name.clone());
             }
         }
-        if !streams.is_empty() {
-            adopt_work(builder, &streams);
+        for (place, &track) in self.tracks.iter().filter(|(place, _)| place.on != On::Process) {
+            if let Some(name) = self.thread_names.get(&(place.pid, place.tid)) {
+                builder.trace.tracks[track as usize].name = Some(name.trim().into());
+            }
         }
-    }
-}
-
-/// Turns the ranges on these tracks into kernels and copies, and the ranges that launched them into calls.
-fn adopt_work(builder: &mut Builder, streams: &[u32]) {
-    for row in 0..builder.trace.spans.len() {
-        if !streams.contains(&builder.trace.spans.track[row]) || builder.trace.spans.kind[row] != Kind::Range
-        {
-            continue;
-        }
-        let (trace, name) = (&builder.trace, builder.trace.name_of(row).to_owned());
-        let is_detail = |key: NameId| ["memcpy_details", "memset_details"].contains(&&trace.names[key]);
-        let text = trace
-            .details_of(row)
-            .attributes
-            .iter()
-            .find(|(key, _)| is_detail(*key))
-            .map(|&(_, text)| trace.names[text].trim_matches('"'));
-        let (kind, details) = crate::import::xplane::describe_work(&name, text);
-        builder.trace.spans.details[row] = builder.details(details);
-        builder.trace.spans.name[row] = builder.name(&vocabulary::demangled(&name));
-        (builder.trace.spans.kind[row], builder.trace.spans.measured[row]) = (kind, Measured::Device);
-    }
-    let Builder { links: devprof_trace::Links { calls, work }, trace, .. } = builder;
-    work.extend(calls.extract_if(.., |&mut (_, row)| streams.contains(&trace.spans.track[row as usize])));
-    for &mut (_, row) in calls {
-        trace.spans.kind[row as usize] = vocabulary::kind_of_call(trace.name_of(row as usize));
     }
 }

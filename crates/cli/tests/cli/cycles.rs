@@ -1,0 +1,75 @@
+//! Which files are cycles of one process, which are ranks of one run, and which do not belong together.
+
+use serde_json::json;
+
+use crate::support::*;
+
+const DAY_US: i64 = 86_400_000_000;
+const SOME_DAY_US: i64 = 20_000 * DAY_US;
+
+/// One step in which the device waits 600 µs for a batch, and then works for 400.
+fn cycle(step: u32, at: i64) -> Made {
+    let mut trace = Made::default();
+    trace.range(&format!("ProfilerStep#{step}"), [at, 1000]);
+    trace.range("enumerate(DataLoader)", [at, 600]);
+    trace.kernel("work", at + 600, [at + 600, 400]);
+    trace
+}
+
+#[test]
+fn cycles_of_one_process_are_one_process() {
+    let report = report_on_small("two-cycles", &[]);
+    assert_has(
+        &report["capture"],
+        json!({"processes": 1, "cycles": 2, "duration_ns": 41_000_000, "warnings": []}),
+    );
+    assert_eq!(["devices", "critical_paths", "steps"].map(|table| rows(&report, table).len()), [1, 1, 2]);
+    // Nothing was recorded between the two, so that is no idle time.
+    assert_has(&report["devices"][0], json!({"busy_ns": 1_800_000, "idle_ns": 200_000}));
+    assert_eq!(total(&report_on_small("two-cycles", &["--step", "6"]), "kernels", "count"), 1);
+}
+
+#[test]
+fn the_straggler_is_found_through_the_cycles_of_ranks() {
+    let report = report_on_small("cycles-of-ranks", &[]);
+    assert_has(&report["capture"], json!({"processes": 2, "cycles": 3, "warnings": []}));
+    assert_eq!(["devices", "ranks"].map(|table| rows(&report, table).len()), [2, 2]);
+    assert_eq!(total(&report, "ranks", "paired"), total(&report, "ranks", "collectives"));
+    assert_eq!(row(&report, "findings", "straggler")["rank"], 1);
+}
+
+#[test]
+fn findings_and_diffs_add_up_over_cycles() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("mkdir logs").ok();
+    for step in 1..=3 {
+        sandbox.write(
+            &format!("logs/{step}.json"),
+            cycle(step, SOME_DAY_US + i64::from(step) * 60_000_000).text(),
+        );
+    }
+    assert_has(
+        row(&sandbox.report(&["logs"]), "findings", "data_loader"),
+        json!({"cost_ns": 1_800_000, "share": 0.6, "count": 3, "devices": 1}),
+    );
+    let diff = sandbox.devprof(&["diff", "logs", "logs/1.json", "--json"]).json();
+    assert_has(&diff, json!({"before_runs": 1, "warnings": []}));
+    assert_has(row(&diff, "kernels", "work"), json!({"before_ns": 400_000, "after_ns": 400_000}));
+}
+
+#[test]
+fn files_of_different_runs_are_refused_with_the_cause() {
+    let sandbox = Sandbox::new();
+    let of_rank = |rank, at| Made { rank: Some(rank), ..cycle(1, at) }.text();
+    let unnamed = |at| cycle(1, at).text();
+    for (first, second, cause) in [
+        (of_rank(0, SOME_DAY_US), of_rank(0, SOME_DAY_US + 5000), "both rank 0"),
+        (of_rank(0, SOME_DAY_US), of_rank(1, SOME_DAY_US + DAY_US), "before"),
+        (unnamed(SOME_DAY_US), unnamed(SOME_DAY_US + 5000), "separate captures of process 900"),
+        (unnamed(SOME_DAY_US), unnamed(SOME_DAY_US + DAY_US).replace(":900", ":901"), "before"),
+    ] {
+        sandbox.write("a.json", first);
+        sandbox.write("b.json", second);
+        sandbox.devprof(&["report", "a.json", "b.json"]).refused(&["a.json", "b.json", cause]);
+    }
+}
