@@ -93,7 +93,10 @@ impl<'a> Ancestry<'a> {
     /// The innermost span around a row that has a place in the user's own code, or else in any.
     #[inline]
     pub(crate) fn source(&self, row: usize) -> Option<usize> {
-        let place = |row: usize| self.places[self.view.trace.spans.details[row] as usize];
+        let place = |row: usize| {
+            self.places[self.view.trace.spans.details[row] as usize]
+                .filter(|_| !self.view.role(row).is_profiler_step)
+        };
         self.of(row)
             .find(|&outer| place(outer) == Some(true))
             .or_else(|| self.of(row).find(|&outer| place(outer).is_some()))

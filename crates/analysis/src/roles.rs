@@ -9,6 +9,8 @@ pub(crate) struct Role {
     pub(crate) communicates: bool,
     /// An op that PyTorch's autograd runs in a backward pass.
     pub(crate) is_backward: bool,
+    /// PyTorch's range around a step. It begins at `profiler.step()`, which is not where its work comes from.
+    pub(crate) is_profiler_step: bool,
     /// A range in which the program waits for its next batch.
     pub(crate) loads_data: bool,
     /// A call that gets or returns memory from the driver.
@@ -41,6 +43,7 @@ impl Role {
         Self {
             communicates: is_collective(name),
             is_backward: is_backward(name),
+            is_profiler_step: name.starts_with("ProfilerStep#"),
             loads_data: starts(&["enumerate(DataLoader)", "enumerate(DataPipe)", "IteratorGetNext"]),
             // The asynchronous ones take from a pool.
             allocates: allocates && !name.contains("Async")

@@ -2,6 +2,7 @@
 
 use devprof_text::counted;
 
+use super::migration::is_page_fault;
 use super::{Cases, Site, time};
 use crate::intervals::{add, length, shared, sum};
 use crate::timeline::{Breakdown, Cause, Gap, Timeline};
@@ -34,8 +35,7 @@ pub(super) fn find(site: &mut Site, timeline: &Timeline, whole: &Breakdown) {
     };
     for gap in timeline.gaps(&timeline.window) {
         let (ns, loading) = (length(&gap.stretch), timeline.starved(&gap));
-        if gap.next.is_some_and(|next| site.view.is_migration(next)) {
-            // The host is at work on pages that it draws back one by one, which has a rule of its own.
+        if is_page_fault(timeline, &gap) {
             continue;
         }
         if ns - loading > LONG_GAP_NS {
@@ -157,7 +157,7 @@ impl<'a> Unexplained<'a> {
         ];
         let (cause, why, remedy) =
             WORDS.into_iter().max_by_key(|(cause, ..)| self.by_cause[*cause as usize]).unwrap_or(WORDS[0]);
-        if cause == Cause::Unknown && self.timeline.host.launches {
+        if cause == Cause::Unknown && self.timeline.host.launching.is_some() {
             return (
                 why,
                 "The trace has other launches. See in the timeline what work ends these gaps, and what the host does before it.",

@@ -3,8 +3,16 @@
 use devprof_text::{bytes, counted};
 
 use super::{Cases, Site, time};
-use crate::intervals::{Intervals, length, shared};
-use crate::timeline::Timeline;
+use crate::intervals::{Intervals, length, shared, sum};
+use crate::timeline::{Gap, Timeline};
+
+/// A longer pause before a migration is taken for the program's own work.
+const MAX_FAULT_NS: i64 = 1_000_000;
+
+/// Whether the host may have spent this gap on a page fault.
+pub(super) fn is_page_fault(timeline: &Timeline, gap: &Gap) -> bool {
+    length(&gap.stretch) < MAX_FAULT_NS && gap.next.is_some_and(|next| timeline.view.is_migration(next))
+}
 
 /// Whoever touched the page waits while it moves, so all of that time could be gained, also beside a kernel.
 pub(super) fn page_migration(site: &mut Site, timeline: &Timeline) {
@@ -20,12 +28,19 @@ pub(super) fn page_migration(site: &mut Site, timeline: &Timeline) {
             moved = moved.saturating_add(view.trace.details_of(row).bytes.unwrap_or(0));
         }
     }
-    cases.cost_ns = moving.within(&timeline.window);
+    if cases.count == 0 {
+        return;
+    }
+    let moving_ns = moving.within(&timeline.window);
+    let faults = timeline.gaps(&timeline.window).filter(|gap| is_page_fault(timeline, gap));
+    let faulting_ns = sum(faults.map(|gap| length(&gap.stretch)));
+    cases.cost_ns = moving_ns.saturating_add(faulting_ns);
     let message = format!(
-        "The driver made {} of unified memory on demand, which moved {} in {}. Handling the page faults takes more, which the trace does not show.",
+        "The driver made {} of unified memory on demand, which moved {} in {}. The device was idle for {} just before them, while page faults may have been handled.",
         counted(cases.count, "migration", "migrations"),
         bytes(moved),
-        time(cases.cost_ns),
+        time(moving_ns),
+        time(faulting_ns),
     );
     site.report(
         "page_migration",

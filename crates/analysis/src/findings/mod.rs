@@ -187,7 +187,7 @@ impl Findings {
             ranks::exposed_communication(site, timeline, &row.time);
         }
         for (host, process) in
-            hosts.iter().zip(0..).filter(|(host, _)| !host.launches && !host.fallbacks.is_empty())
+            hosts.iter().zip(0..).filter(|(host, _)| host.launching.is_none() && !host.fallbacks.is_empty())
         {
             let own = view
                 .threads()

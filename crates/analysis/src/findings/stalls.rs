@@ -139,11 +139,15 @@ fn waits(site: &mut Site, timeline: &Timeline) {
     // A fallback's waits are the fallback's.
     let is_own = |&(row, copy): &(usize, Option<usize>)| {
         let is_here = copy.is_none_or(|copy| trace.track_of(copy).device == Some(timeline.id));
-        // Nothing is left to launch after the last sync, which is usually the profiler's own.
-        let is_closing = Stall::of(view, copy) == Stall::Synchronisation
-            && timeline.host.last_launch.is_some_and(|last| last < spans.start[row]);
+        // A sync before the first launch or after the last is the edge of the capture, and usually the profiler's own.
+        let is_at_edge = Stall::of(view, copy) == Stall::Synchronisation
+            && timeline
+                .host
+                .launching
+                .as_ref()
+                .is_some_and(|all| !(all.start..=all.end).contains(&spans.start[row]));
         is_here
-            && !is_closing
+            && !is_at_edge
             && is_in_window(timeline, row)
             && timeline.host.falling_back.within(&view.stretch(row)) == 0
     };

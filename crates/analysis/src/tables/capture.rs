@@ -253,8 +253,8 @@ impl Captures {
             share(row.without_launch_ns, self.work_ns).filter(|share| *share >= 0.01 && self.has_launches)
         {
             row.warnings.push(format!(
-                "{:.0}% of the device time ({} in {}) has no launch in the trace, so it is in no op or range; \
-                 what was launched before the trace began is in no step either",
+                "{:.0}% of the device time ({} in {}) has no launch in the trace, as when work is launched \
+                 before the trace begins, so it is in no op or range",
                 share * 100.0,
                 duration(row.without_launch_ns as f64),
                 counted(row.without_launch, "kernel or copy", "kernels and copies"),

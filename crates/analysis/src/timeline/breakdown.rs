@@ -138,8 +138,11 @@ impl Timeline<'_> {
         self.starving.within(&gap.stretch)
     }
 
-    /// Whether the host came back from a wait in this gap.
+    /// Whether the host came back from a wait in this gap. Before the first work, there was nothing to wait for.
     pub(crate) fn follows_wait(&self, gap: &Gap) -> bool {
+        if self.busy.stretches().first().is_some_and(|first| gap.stretch.end <= first.start) {
+            return false;
+        }
         let (spans, waits) = (&self.view.trace.spans, &self.host.waits);
         let from = gap.stretch.start.saturating_sub(self.device.clock_uncertainty_ns.unwrap_or(0));
         waits

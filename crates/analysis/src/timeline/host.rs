@@ -1,8 +1,10 @@
 //! What the threads that feed a process's devices were doing. Other threads hold no device up.
 
+use std::ops::Range;
+
 use devprof_trace::Kind;
 
-use crate::intervals::Intervals;
+use crate::intervals::{Intervals, hull};
 use crate::view::View;
 
 #[derive(Default)]
@@ -18,9 +20,8 @@ pub(crate) struct Host {
     pub(crate) loads: Vec<usize>,
     pub(crate) allocations: Vec<usize>,
     pub(crate) fallbacks: Vec<usize>,
-    pub(crate) launches: bool,
-    /// When any of its threads last launched work.
-    pub(crate) last_launch: Option<i64>,
+    /// From the start of the first launch to the start of the last, if there are any.
+    pub(crate) launching: Option<Range<i64>>,
 }
 
 impl Host {
@@ -31,13 +32,15 @@ impl Host {
         let launches = |row| view.launched_by(row).next().is_some();
         for (process, rows) in view.threads() {
             let host = &mut hosts[process as usize];
-            let last = rows.rev().find(|&row| launches(row));
-            host.launches |= last.is_some();
-            host.last_launch = host.last_launch.max(last.map(|row| spans.start[row]));
+            let mut starts = rows.filter(|&row| launches(row)).map(|row| spans.start[row]);
+            if let Some(first) = starts.next() {
+                let own = first..starts.next_back().unwrap_or(first);
+                host.launching = host.launching.take().into_iter().chain([own]).reduce(hull);
+            }
         }
         for (process, rows) in view.threads() {
             let host = &mut hosts[process as usize];
-            if !host.launches || rows.clone().any(launches) {
+            if host.launching.is_none() || rows.clone().any(launches) {
                 host.take_thread(view, rows);
             }
         }

@@ -18,7 +18,7 @@ fn the_parts_add_up_in_every_real_trace() {
         {
             assert_eq!(
                 sum(time, "compute exposed_communication exposed_copies idle"),
-                time["span_ns"],
+                *time.get("window_ns").unwrap_or(&time["span_ns"]),
                 "{path}"
             );
             let causes = time["idle_causes"].as_object().unwrap().values().map(number);
@@ -94,7 +94,7 @@ fn a_worked_example_comes_out_as_by_hand() {
     let device = &report["devices"][0];
     assert_has(
         device,
-        json!({"compute_ns": 250_000, "exposed_communication_ns": 50_000, "exposed_copies_ns": 35_000, "idle_ns": 205_000, "overlap_share": 0.5}),
+        json!({"compute_ns": 250_000, "exposed_communication_ns": 50_000, "exposed_copies_ns": 35_000, "idle_ns": 265_000, "overlap_share": 0.5}),
     );
     assert_has(&device["idle_causes"], json!({"between_kernels_ns": 5000, "after_wait_ns": 200_000}));
     assert_has(&device["queues"][0], json!({"id": 7, "max_depth": 2}));
@@ -106,7 +106,7 @@ fn a_worked_example_comes_out_as_by_hand() {
     // The wait was for the copy, which followed the collective, which the host launched at 150.
     assert_has(
         &report["critical_paths"][0],
-        json!({"compute_ns": 50_000, "communication_ns": 100_000, "copies_ns": 35_000, "host_ns": 330_000, "latency_ns": 25_000}),
+        json!({"compute_ns": 50_000, "communication_ns": 100_000, "copies_ns": 35_000, "host_ns": 390_000, "latency_ns": 25_000}),
     );
     assert_eq!(
         ["first", "last"].map(|name| number(&row(&report, "kernels", name)["critical_ns"])),

@@ -55,9 +55,10 @@ fn idle_time_before_a_steps_first_kernel_is_in_the_verdict() {
     let device = &report["devices"][0];
     let [window, span, busy, idle] =
         ["window_ns", "span_ns", "busy_ns", "idle_ns"].map(|key| number(&device[key]));
-    assert_eq!([window / MS, (window - span) / MS, busy + idle - window], [383, 224, 0]);
+    assert_eq!([window, span, idle].map(|ns| (ns + MS / 2) / MS), [383, 160, 224]);
+    assert_eq!(busy + idle, window);
     assert!(device["busy_share"].as_f64().unwrap() < 0.42, "{device}");
-    assert!(number(&device["idle_causes"]["host_ns"]) > 220 * MS, "{device}");
+    assert!(number(&device["idle_causes"]["host_ns"]) > 217 * MS, "{device}");
     assert!(number(&report["findings"][0]["cost_ns"]) > 220 * MS, "{}", report["findings"]);
     assert_eq!(number(&report["critical_paths"][0]["total_ns"]), window);
 }
@@ -106,6 +107,8 @@ fn the_profilers_closing_sync_is_no_finding() {
     assert!(!rules(&trace.report(&[])).contains(&"synchronisation"));
     trace.kernel("more", 1500, [1510, 400]);
     assert!(rules(&trace.report(&[])).contains(&"synchronisation"));
+    // This one has a sync at each end of its capture.
+    assert!(!rules(&Sandbox::new().report(&[&needs!(kineto("h100-qwen"))])).contains(&"synchronisation"));
 }
 
 #[test]

@@ -105,8 +105,9 @@ fn an_impossible_length_is_not_believed() {
 fn sound_files_are_complete() {
     for name in ["empty-event.json", "jax-trace.json", "nsys-no-nvtx.sqlite", "rocprof-sys-trace.json"] {
         let capture = &report_on_small(name, &[])["capture"];
-        assert_has(capture, json!({"complete": true, "dropped": 0, "without_launch": 0}));
+        assert_has(capture, json!({"complete": true, "dropped": 0}));
     }
+    assert_eq!(report_on_small("rocprof-sys-trace.json", &[])["capture"]["without_launch"], 0);
     assert_eq!(report_on_small("jax-trace.json", &[])["step_time"]["count"], 1);
 }
 
@@ -114,6 +115,7 @@ fn sound_files_are_complete() {
 fn pages_that_migrate_on_demand_are_a_finding() {
     let report = report_on_small("nsys-unified-memory.sqlite", &[]);
     assert_eq!(rules(&report), ["page_migration"]);
-    assert_has(&report["findings"][0], json!({"count": 8, "cost_ns": 80_000}));
+    assert_has(&report["findings"][0], json!({"count": 8, "cost_ns": 2_930_000}));
+    assert_says(&report["findings"][0]["message"], &["512 KiB in 80.0 µs"]);
     assert_says(&report["findings"][0]["remedy"], &["cudaMemPrefetchAsync"]);
 }

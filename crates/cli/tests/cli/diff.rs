@@ -19,7 +19,9 @@ const ALL: &str = "overall kernels copies ops ranges fallbacks waits";
 #[test]
 fn a_trace_differs_from_itself_in_nothing() {
     for (path, _) in needs!(real_traces()) {
-        let diff = Sandbox::new().devprof(&["diff", &path, &path, "--json", "--fail-above", "0"]).json();
+        let gate = Sandbox::new().devprof(&["diff", &path, &path, "--json", "--fail-above", "0"]);
+        let diff: Value = serde_json::from_str(&gate.stdout).unwrap();
+        assert_eq!(gate.status.code(), Some(if diff["complete"] == true { 0 } else { 2 }), "{path}");
         assert!(changed(&diff, ALL).is_empty() && total(&diff, "overall", "before_ns") > 0, "{path}");
     }
 }
@@ -33,7 +35,7 @@ fn two_real_runs_of_one_program_differ_in_their_loader_and_in_no_kernel() {
 }
 
 /// Steps of two kernels, whose times are up to 10% off at random.
-fn run(seed: u64, steps: i64, second_us: i64, waits: bool) -> String {
+fn made(seed: u64, steps: i64, second_us: i64, waits: bool) -> Made {
     let (mut trace, mut random, mut at) = (Made::default(), SmallRng::seed_from_u64(seed), 0);
     for step in 0..steps {
         let [first, second] = [1000, second_us].map(|us| us + random.random_range(-us / 10..=us / 10));
@@ -46,7 +48,11 @@ fn run(seed: u64, steps: i64, second_us: i64, waits: bool) -> String {
         }
         at += first + second + 20;
     }
-    trace.text()
+    trace
+}
+
+fn run(seed: u64, steps: i64, second_us: i64, waits: bool) -> String {
+    made(seed, steps, second_us, waits).text()
 }
 
 #[test]
@@ -167,9 +173,8 @@ fn several_runs_are_judged_against_the_noise_between_them() {
     for (folder, lengths) in sides {
         sandbox.shell(&format!("mkdir {folder}")).ok();
         for (number, us) in (0..).zip(lengths) {
-            let trace = run(number, 20, us, false).replacen('{', r#"{"distributedInfo":{"rank":0},"#, 1);
-            sandbox
-                .write(&format!("{folder}/{number}.json"), trace.replace(r#""distributedInfo":null,"#, ""));
+            let trace = Made { rank: Some(0), ..made(number, 20, us, false) };
+            sandbox.write(&format!("{folder}/{number}.json"), trace.text());
         }
     }
     let gate = |words: &[&str]| sandbox.devprof(&[&["diff", "--fail-above", "5", "--json"], words].concat());
@@ -182,7 +187,15 @@ fn several_runs_are_judged_against_the_noise_between_them() {
         json!({"before_runs": 3, "after_runs": 3, "regressed": false}),
     );
     assert_eq!(gate(&["steady", "slower"]).status.code(), Some(1));
-    let listed = ["--before", "steady/0.json", "steady/1.json", "steady/2.json", "--after", "slower/0.json"];
+    let listed = [
+        "--before",
+        "steady/0.json",
+        "steady/1.json",
+        "steady/2.json",
+        "--after",
+        "slower/0.json",
+        "slower/1.json",
+    ];
     assert_eq!(gate(&listed).status.code(), Some(1));
     gate(&listed[..4]).refused(&["--after"]);
 }

@@ -10,9 +10,9 @@ fn a_starved_device_is_told_from_a_fed_one() {
     let starved = sandbox.report(&[&needs!(kineto("resnet50-0-workers"))]);
     assert_has(
         &starved["findings"][0],
-        json!({"rule": "data_loader", "cost_ns": 286_877_000, "source": "resnet50_profiler_api.py:42"}),
+        json!({"rule": "data_loader", "cost_ns": 355_571_000, "source": "resnet50_profiler_api.py:42"}),
     );
-    assert_says(&starved["findings"][0], &["287 ms of its 393 ms", "num_workers"]);
+    assert_says(&starved["findings"][0], &["356 ms of its 462 ms", "num_workers"]);
     assert!(rows(&starved, "findings").is_sorted_by_key(|finding| -number(&finding["cost_ns"])));
     assert!(!rules(&sandbox.report(&[&needs!(kineto("resnet50-4-workers"))])).contains(&"data_loader"));
 }

@@ -67,7 +67,7 @@ fn parts_of_the_time_add_up_to_the_whole() {
         let (time, json) = (&whole.devices[0].time, json!(whole.devices[0].time));
         assert_eq!(
             time.compute_ns + time.exposed_communication_ns + time.exposed_copies_ns + time.idle_ns,
-            time.span_ns,
+            whole.devices[0].window_ns,
             "{seed}"
         );
         assert_eq!(
@@ -77,7 +77,8 @@ fn parts_of_the_time_add_up_to_the_whole() {
         );
         assert_eq!(whole.ops.iter().map(|row| row.device_ns).sum::<i64>(), device_ns(&whole), "{seed}");
         assert!(
-            time.busy_ns <= device_ns(&whole) && whole.findings.iter().all(|row| row.cost_ns <= time.span_ns),
+            time.busy_ns <= device_ns(&whole)
+                && whole.findings.iter().all(|row| row.cost_ns <= whole.devices[0].window_ns),
             "{seed}"
         );
 

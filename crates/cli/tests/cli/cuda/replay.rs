@@ -120,7 +120,7 @@ fn a_replayed_capture_equals_its_import() {
             assert_eq!(recorded[table], imported[table], "{table}");
         }
         let times = |report: &Value| -> BTreeMap<_, _> {
-            let keys = ["span_ns", "busy_ns", "idle_ns", "communication_ns"];
+            let keys = ["span_ns", "busy_ns", "exposed_copies_ns", "communication_ns"];
             rows(report, "devices")
                 .iter()
                 .map(|row| (number(&row["id"]), keys.map(|key| number(&row[key]))))
