@@ -51,6 +51,8 @@ fn an_nvtx_range_attaches_and_detaches_cupti_each_time() {
     // The time between two ranges is no part of either.
     let busy: Vec<_> = rows(&report, "devices").iter().map(|row| number(&row["busy_ns"])).collect();
     assert_eq!((busy, &report["capture"]["processes"]), (vec![2_002_000; 2], &json!(1)));
+    let diff = sandbox.devprof(&["diff", "trace", "trace", "--json"]).json();
+    assert_has(row(&diff, "overall", "device time"), json!({"before_ns": 4_004_000, "before_count": 4.0}));
 }
 
 #[test]
