@@ -45,7 +45,7 @@ fn main() -> Result<ExitCode> {
     // This program is also the command under test, and the program that the command records.
     match words.first().map(String::as_str) {
         Some(measure::AS_DEVPROF) => return Ok(devprof_cli::run(std::env::args_os().skip(1))),
-        Some(devprof_cli::WORKER | devprof_cli::PROBE_WORKER) => {
+        Some(devprof_cli::WORKER | devprof_cli::PROBE_WORKER | devprof_cli::CONCLUDE) => {
             return Ok(devprof_cli::run(std::env::args_os()));
         }
         Some(finish::AS_WORKLOAD) => finish::workload(&words[1]),

@@ -5,8 +5,10 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
+use devprof_formats::import::{self, Source};
 use devprof_record::folder as layout;
 use devprof_trace::Folder;
+use devprof_trace::drafts::Draft;
 use tempfile::{NamedTempFile, TempDir};
 
 /// A reader such as `head` has left early, which is no error.
@@ -30,15 +32,45 @@ pub(crate) fn failure(path: &Path) -> impl Fn(io::Error) -> Error {
 
 /// Not even `--force` may put a cut or a conversion in the place of the original.
 pub(crate) fn check_is_no_input(path: &Path, inputs: &[PathBuf]) -> Result<()> {
-    let is_input = |real: PathBuf| {
-        inputs.iter().filter_map(|input| input.canonicalize().ok()).any(|input| input.starts_with(&real))
-    };
-    ensure!(
-        !path.canonicalize().is_ok_and(is_input),
-        "{} is or holds an input; choose another output",
-        path.display()
-    );
+    let Ok(output) = path.canonicalize() else { return Ok(()) };
+    for input in inputs.iter().filter_map(|input| input.canonicalize().ok()) {
+        ensure!(
+            !input.starts_with(&output),
+            "{} is or holds an input; choose another output",
+            path.display()
+        );
+        ensure!(
+            !input.is_dir() || !is_read_from(&input, &output),
+            "{} is an input, as a part of {}; choose another output",
+            path.display(),
+            input.display()
+        );
+    }
     Ok(())
+}
+
+/// Whether `output`, which exists, is among the traces of `folder`. An earlier export of them is not.
+fn is_read_from(folder: &Path, output: &Path) -> bool {
+    for source in import::find(&[folder.to_owned()]).unwrap_or_default() {
+        let is_hit = match &source {
+            Source::Recorded(part) => part.folder().canonicalize().is_ok_and(|trace| {
+                let mut ours = layout::TABLES.iter().chain(&[layout::MANIFEST, layout::PARTS, layout::RAW]);
+                trace.starts_with(output) || ours.any(|name| output.starts_with(trace.join(name)))
+            }),
+            Source::Named(file) | Source::Found(file) => {
+                file.canonicalize().is_ok_and(|file| file == output) && is_trace(output)
+            }
+        };
+        if is_hit {
+            return true;
+        }
+    }
+    // An original is also passed over where another file holds the same events.
+    output.starts_with(folder) && output.is_file() && !import::is_export(output) && is_trace(output)
+}
+
+fn is_trace(file: &Path) -> bool {
+    !matches!(Source::Found(file.to_owned()).load(), Err(import::Error::NotATrace { .. }))
 }
 
 /// Refuses a file that could not be written, before the work for it is done.
@@ -68,6 +100,7 @@ fn place(path: &Path) -> (PathBuf, PathBuf) {
 pub(crate) enum NewFile {
     Draft {
         draft: NamedTempFile,
+        _listed: Draft,
         path: PathBuf,
         force: bool,
     },
@@ -87,7 +120,8 @@ impl NewFile {
             Ok(_) if !force => Err(io::ErrorKind::AlreadyExists.into()),
             _ => {
                 let (path, folder) = place(path);
-                drafts(0o666).tempfile_in(folder).map(|draft| Self::Draft { draft, path, force })
+                let listed = Draft::create(|| drafts(0o666).tempfile_in(folder));
+                listed.map(|(draft, _listed)| Self::Draft { draft, _listed, path, force })
             }
         };
         begun.map_err(failure(path))
@@ -96,7 +130,7 @@ impl NewFile {
     pub(crate) fn finish(self) -> io::Result<()> {
         match self {
             Self::Stream(mut stream) => stream.flush(),
-            Self::Draft { draft, path, force } => {
+            Self::Draft { draft, _listed, path, force } => {
                 draft.as_file().sync_data()?;
                 let moved = if force { draft.persist(path) } else { draft.persist_noclobber(path) };
                 moved.map(drop).map_err(|failure| failure.error)
@@ -121,12 +155,14 @@ impl Write for NewFile {
 /// A trace folder.
 pub(crate) struct NewFolder {
     draft: TempDir,
+    _listed: Draft,
     path: PathBuf,
     replaces: bool,
 }
 
 impl NewFolder {
-    pub(crate) fn begin(path: &Path, force: bool) -> Result<Self> {
+    /// `sources` are the fingerprints of what it is made from.
+    pub(crate) fn begin(path: &Path, force: bool, sources: &[String]) -> Result<Self> {
         ensure!(path != "-", "this format is a folder, which cannot go to stdout; give its name");
         let replaces = path.exists() && !path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
         ensure!(
@@ -138,9 +174,9 @@ impl NewFolder {
             return Err(failure(path)(io::ErrorKind::AlreadyExists.into()));
         }
         let (real, folder) = place(path);
-        let draft = drafts(0o777).tempdir_in(folder).map_err(failure(path))?;
-        Folder::create(draft.path())?;
-        Ok(Self { draft, path: real, replaces })
+        let (draft, _listed) = Draft::create(|| drafts(0o777).tempdir_in(folder)).map_err(failure(path))?;
+        Folder::create(draft.path(), sources)?;
+        Ok(Self { draft, _listed, path: real, replaces })
     }
 
     pub(crate) fn draft(&self) -> &Path {
@@ -148,6 +184,8 @@ impl NewFolder {
     }
 
     pub(crate) fn finish(self) -> Result<()> {
+        // Half way through there is neither the old trace nor the new one.
+        let _whole = devprof_trace::drafts::delay_removal();
         if !self.path.exists() {
             return fs::rename(&self.draft, &self.path).map_err(failure(&self.path));
         }
@@ -157,9 +195,20 @@ impl NewFolder {
                 anyhow!("cannot replace {}: {refusal}; choose another name", self.path.display())
             })?;
         }
-        let mut names = layout::TABLES.iter().chain(&[layout::MANIFEST, layout::PARTS]);
-        names
-            .try_for_each(|name| fs::rename(self.draft().join(name), self.path.join(name)))
-            .map_err(failure(&self.path))
+        self.move_files().map_err(failure(&self.path))
+    }
+
+    /// The files that vouch for the tables come last.
+    fn move_files(&self) -> io::Result<()> {
+        fs::rename(self.draft().join(layout::MANIFEST), self.path.join(layout::MANIFEST))?;
+        for name in layout::TABLES.iter().chain(&[layout::PARTS]) {
+            let folder = self.path.join(name);
+            fs::create_dir_all(&folder)?;
+            for file in self.draft().join(name).read_dir()? {
+                let file = file?;
+                fs::rename(file.path(), folder.join(file.file_name()))?;
+            }
+        }
+        Ok(())
     }
 }

@@ -7,6 +7,8 @@ mod destination;
 mod drawn;
 pub mod embedded;
 mod input;
+#[cfg(unix)]
+mod interrupt;
 mod output;
 mod progress;
 mod recording;
@@ -23,6 +25,8 @@ use clap::{Parser, Subcommand};
 pub const WORKER: &str = "tuning-worker";
 /// The same, for `probe` to measure in.
 pub const PROBE_WORKER: &str = "probe-worker";
+/// The same, for `record` to finish its trace in.
+pub const CONCLUDE: &str = "conclude-recording";
 /// For a verdict that failed, such as a regression.
 const FAILED: u8 = 1;
 /// For bad usage and unreadable input.
@@ -45,6 +49,8 @@ enum Command {
     Demo(commands::demo::Arguments),
     /// Run a program, and record what it and its children do on their devices
     Record(commands::record::Arguments),
+    #[command(name = CONCLUDE, hide = true)]
+    Conclude,
     /// Say where the time went in a trace, ours or another profiler's, and what to fix
     Report(commands::report::Arguments),
     /// Look at a trace in a browser, down to single events
@@ -124,9 +130,22 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> ExitCode {
         // SAFETY: there is no other thread yet.
         unsafe { std::env::set_var("WAYLAND_DISPLAY", "/dev/null") };
     }
+    #[cfg(unix)]
+    if matches!(
+        arguments.command,
+        Command::Demo(_)
+            | Command::Report(_)
+            | Command::View(_)
+            | Command::Diff(_)
+            | Command::Export(_)
+            | Command::Finish(_)
+    ) {
+        interrupt::remove_drafts_on_signal();
+    }
     let outcome = match arguments.command {
         Command::Demo(arguments) => arguments.run(),
         Command::Record(arguments) => arguments.run(),
+        Command::Conclude => recording::conclude::serve(),
         Command::Report(arguments) => arguments.run(),
         Command::View(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),

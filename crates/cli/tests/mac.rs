@@ -162,3 +162,17 @@ fn a_timer_holds_its_own_work_and_not_what_came_before() {
             && seconds < before.GPUEndTime() - before.GPUStartTime()
     );
 }
+
+#[test]
+fn a_child_under_rosetta_runs() {
+    let folder = TempDir::new().unwrap();
+    let build = format!("cc -arch x86_64 '{HERE}/tests/programs/waiting.c' -o intel && ./intel");
+    let unrecorded = run(folder.path(), &build);
+    if !unrecorded.status.success() {
+        let skip = b"SKIPPED a_child_under_rosetta_runs: it needs Rosetta\n";
+        return std::io::Write::write_all(&mut std::io::stderr(), skip).unwrap();
+    }
+    let recorded = run(folder.path(), "devprof record --quiet -o trace ./intel");
+    assert!(recorded.status.success(), "{recorded:?}");
+    assert_eq!(recorded.stdout, unrecorded.stdout);
+}

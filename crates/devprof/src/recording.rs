@@ -105,6 +105,7 @@ impl RecordingBuilder {
                 devprof_record::say(&format!("already recording into {outer}, so {wanted} is not made"));
                 Ok(Recording { path, own: false })
             }
+            Ok(Started::Unrecorded) => Ok(Recording { path: wanted.to_owned(), own: false }),
             Ok(Started::Already(path)) => Err(Error { path, refusal: None }),
             Err(refusal) => Err(Error { path: wanted.to_owned(), refusal: Some(refusal) }),
         }

@@ -34,6 +34,7 @@ fn start(
             devprof_record::begin_range(Trigger::Api).then(devprof_record::tell_injected);
             Ok((path, false))
         }
+        Started::Unrecorded => Ok((path, false)),
         Started::Already(path) => {
             Err(error(format!("a recording into {} is running; end it first", path.display())))
         }

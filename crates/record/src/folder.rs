@@ -1,16 +1,13 @@
-//! Claiming a trace folder: who may write into it, and as which part.
+//! The layout of a trace folder, and removing what devprof wrote into one and nothing else.
 //!
 //! A folder holds one run. Each rank that has a `devprof record` of its own is a *part*, numbered by its
 //! rank; a run without ranks is part 0.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 use std::{fmt, fs, io};
 
-use crate::launcher::Launcher;
-use crate::session::{self, Session, Snapshot};
-use crate::settings::Limits;
-use crate::sys::ProcessId;
+use crate::format::file_name::FileName;
+use crate::session;
 
 pub const MANIFEST: &str = "manifest.json";
 pub const FORMAT: &str = "devprof-trace";
@@ -20,9 +17,6 @@ pub const RAW: &str = "raw";
 /// Holds `N.json` for each part whose tables are whole.
 pub const PARTS: &str = "parts";
 pub const TABLES: [&str; 7] = ["processes", "devices", "tracks", "details", "spans", "memory", "counters"];
-
-/// When no launcher names the job, a rank joins only a run that is running or began this recently.
-const JOIN_WITHIN: Duration = Duration::from_secs(600);
 
 /// `run` must need no escaping.
 pub fn manifest(run: Option<&str>) -> String {
@@ -38,14 +32,30 @@ pub fn finished_part(trace: &Path, part: u32) -> PathBuf {
     trace.join(PARTS).join(format!("{part}.json"))
 }
 
-/// The numbers that name the entries of a folder such as [`RAW`] or [`PARTS`], in order.
-pub fn numbered(folder: &Path) -> Vec<u32> {
+/// The parts that have an entry in a folder such as [`RAW`] or [`PARTS`], named by their number and `ending`.
+pub fn numbered(folder: &Path, ending: &str) -> Vec<u32> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
-    let number = |name: &str| {
-        name.strip_suffix(".json").or(name.strip_suffix(".parquet")).unwrap_or(name).parse().ok()
-    };
-    let mut parts: Vec<_> = entries.filter_map(|entry| number(entry.file_name().to_str()?)).collect();
+    let mut parts: Vec<_> =
+        entries.filter_map(|entry| part_of(entry.file_name().to_str()?, ending)).collect();
     parts.sort_unstable();
+    parts
+}
+
+fn part_of(name: &str, ending: &str) -> Option<u32> {
+    let number = name.strip_suffix(ending)?;
+    number.parse().ok().filter(|part: &u32| part.to_string() == number)
+}
+
+/// The parts that have raw files, or are about to. A folder with only the user's files in it is none.
+pub fn unfinished_parts(trace: &Path) -> Vec<u32> {
+    let mut parts = numbered(&trace.join(RAW), "");
+    parts.retain(|&part| match raw_part(trace, part).read_dir() {
+        Ok(entries) => {
+            let mut names = entries.flatten().map(|entry| entry.file_name()).peekable();
+            names.peek().is_none() || names.any(|name| is_raw_file(&name.to_string_lossy()))
+        }
+        Err(error) => error.kind() != io::ErrorKind::NotADirectory,
+    });
     parts
 }
 
@@ -91,176 +101,64 @@ impl fmt::Display for Refusal {
     }
 }
 
-/// A request for a place in a trace folder.
-pub struct Claim {
-    pub limits: Limits,
-    /// Replace another run's trace.
-    pub force: bool,
-    pub command: String,
-    pub launcher: Launcher,
-    /// If set, a session that this process or an ancestor opened is joined, and this owns a new one.
-    pub(crate) family: Option<ProcessId>,
-}
-
-impl Claim {
-    pub fn new(limits: Limits, command: String) -> Self {
-        Self { limits, force: false, command, launcher: Launcher::from_environment(), family: None }
-    }
-
-    /// Opens a session in `trace`.
-    pub fn at(&self, trace: &Path) -> Result<Session, Refusal> {
-        if trace.exists() && !trace.is_dir() {
-            return Err(Refusal::NotATrace);
-        }
-        fs::create_dir_all(trace)?;
-        // Ranks start together. Where folders cannot be locked, making the part's folder still decides.
-        let _lock = fs::File::open(trace).inspect(|folder| drop(folder.lock()));
-        match fs::read_to_string(trace.join(MANIFEST)) {
-            Ok(manifest) if manifest.contains(FORMAT) => {
-                if let Some(session) = self.rejoin(trace) {
-                    return Ok(session?);
-                }
-                if manifest != self.manifest() || !self.may_join(trace) {
-                    self.replace(trace)?;
-                }
-            }
-            _ if is_empty(trace)? => self.write_manifest(trace)?,
-            _ => return Err(Refusal::NotATrace),
-        }
-        let raw = raw_part(trace, self.launcher.rank.unwrap_or(0));
-        fs::create_dir_all(trace.join(RAW))?;
-        fs::create_dir(&raw)?;
-        let owner = self.family.unwrap_or_else(ProcessId::current);
-        Ok(Session::create(&raw, &self.limits, owner, &self.command)
-            .inspect_err(|_| drop(fs::remove_dir(&raw)))?)
-    }
-
-    /// Opens a session in the first of the [`alternatives`] that is free.
-    pub fn at_or_after(&self, trace: &Path) -> Result<Session, Refusal> {
-        let mut outcomes = alternatives(trace).map(|candidate| self.at(&candidate));
-        outcomes
-            .find(|outcome| matches!(outcome, Ok(_) | Err(Refusal::Io(_))))
-            .unwrap_or(Err(Refusal::OtherRun))
-    }
-
-    fn manifest(&self) -> String {
-        manifest(self.launcher.rank.map(|_| self.launcher.run.as_str()))
-    }
-
-    fn write_manifest(&self, trace: &Path) -> io::Result<()> {
-        let draft = trace.join(format!(".{}.tmp", self.launcher.rank.unwrap_or(0)));
-        fs::write(&draft, self.manifest())
-            .and_then(|()| fs::rename(&draft, trace.join(MANIFEST)))
-            .inspect_err(|_| drop(fs::remove_file(&draft)))
-    }
-
-    fn rejoin(&self, trace: &Path) -> Option<io::Result<Session>> {
-        self.family.filter(|_| !self.force)?;
-        let lineage = ProcessId::lineage();
-        let ours = |raw: &PathBuf| {
-            Snapshot::read(raw)
-                .is_ok_and(|state| lineage.contains(&state.owner) && state.is_on_this_machine())
-        };
-        raw_parts(trace).find(ours).map(|raw| Session::join(&raw))
-    }
-
-    fn may_join(&self, trace: &Path) -> bool {
-        let Some(rank) = self.launcher.rank else { return false };
-        let age =
-            fs::metadata(trace.join(MANIFEST)).and_then(|file| file.modified()).map(|time| time.elapsed());
-        let recent = age.is_ok_and(|age| age.unwrap_or_default() < JOIN_WITHIN);
-        let taken = raw_part(trace, rank).exists() || finished_part(trace, rank).exists();
-        !taken && (self.launcher.named || recent || is_running(trace))
-    }
-
-    fn replace(&self, trace: &Path) -> Result<(), Refusal> {
-        if !self.force {
-            return Err(if is_running(trace) { Refusal::InUse } else { Refusal::OtherRun });
-        }
-        clear(trace)?;
-        Ok(self.write_manifest(trace)?)
-    }
-}
-
 /// Removes a trace's parts and nothing else, unless one is being recorded.
 pub fn clear(trace: &Path) -> Result<(), Refusal> {
     if is_running(trace) {
         return Err(Refusal::InUse);
     }
-    for name in [PARTS, RAW].iter().chain(&TABLES) {
-        match fs::remove_dir_all(trace.join(name)) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
-            _ => {}
-        }
+    remove_files(&trace.join(PARTS), |name| is_part_file(name, ".json"))?;
+    for raw in raw_parts(trace) {
+        remove_raw(&raw)?;
+    }
+    let _ = fs::remove_dir(trace.join(RAW));
+    for table in TABLES {
+        remove_files(&trace.join(table), |name| is_part_file(name, ".parquet"))?;
     }
     Ok(())
 }
 
-fn raw_parts(trace: &Path) -> impl Iterator<Item = PathBuf> {
-    numbered(&trace.join(RAW)).into_iter().map(|part| raw_part(trace, part))
+/// Removes a part's raw files, and their folder if that leaves it empty.
+pub fn remove_raw(raw: &Path) -> io::Result<()> {
+    remove_files(raw, is_raw_file)
 }
 
-fn is_running(trace: &Path) -> bool {
+fn remove_files(folder: &Path, is_ours: impl Fn(&str) -> bool) -> io::Result<()> {
+    // What a link leads to may be another trace's.
+    if folder.is_symlink() {
+        return fs::remove_file(folder);
+    }
+    let entries = match folder.read_dir() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        entries => entries?,
+    };
+    for entry in entries {
+        let entry = entry?;
+        if is_ours(&entry.file_name().to_string_lossy()) {
+            match fs::remove_file(entry.path()) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+    }
+    let _ = fs::remove_dir(folder);
+    Ok(())
+}
+
+fn is_raw_file(name: &str) -> bool {
+    name == session::FILE || FileName::parse(name).is_some() || crate::read::parse_kill(name).is_some()
+}
+
+/// `N.ENDING`, or the draft of it that a kill has left, `.N.ENDING.PID.tmp`.
+fn is_part_file(name: &str, ending: &str) -> bool {
+    let draft = name.strip_prefix('.').and_then(|name| name.strip_suffix(".tmp")?.rsplit_once('.'));
+    part_of(draft.map_or(name, |(name, _)| name), ending).is_some()
+}
+
+pub(crate) fn raw_parts(trace: &Path) -> impl Iterator<Item = PathBuf> {
+    let all = numbered(&trace.join(RAW), "").into_iter().map(|part| raw_part(trace, part));
+    all.filter(|raw| raw.is_dir())
+}
+
+pub(crate) fn is_running(trace: &Path) -> bool {
     raw_parts(trace).any(|raw| session::is_running(&raw))
-}
-
-/// Another rank's draft of the manifest does not count.
-fn is_empty(trace: &Path) -> io::Result<bool> {
-    let is_draft = |name: &str| name.starts_with('.') && name.ends_with(".tmp");
-    Ok(trace.read_dir()?.flatten().all(|entry| is_draft(&entry.file_name().to_string_lossy())))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::launcher::tests::launcher;
-
-    fn claim(variables: &[(&str, &str)]) -> Claim {
-        Claim { launcher: launcher(variables), ..Claim::new(Limits::default(), String::new()) }
-    }
-
-    #[test]
-    fn a_rerun_is_refused_even_for_a_rank_that_the_first_run_lacked() {
-        let folder = tempfile::tempdir().unwrap();
-        let rank =
-            |rank, step| claim(&[("SLURM_PROCID", rank), ("SLURM_JOB_ID", "9"), ("SLURM_STEP_ID", step)]);
-        drop(rank("0", "0").at(folder.path()).unwrap());
-        drop(rank("1", "0").at(folder.path()).unwrap());
-        assert!(matches!(rank("1", "0").at(folder.path()), Err(Refusal::OtherRun)));
-        assert!(matches!(rank("2", "1").at(folder.path()), Err(Refusal::OtherRun)));
-        assert!(matches!(claim(&[]).at(folder.path()), Err(Refusal::OtherRun)));
-    }
-
-    #[test]
-    fn an_unnamed_run_closes_to_latecomers() {
-        let folder = tempfile::tempdir().unwrap();
-        drop(claim(&[("RANK", "0")]).at(folder.path()).unwrap());
-        let manifest = fs::File::options().write(true).open(folder.path().join(MANIFEST)).unwrap();
-        manifest.set_modified(std::time::SystemTime::now() - 2 * JOIN_WITHIN).unwrap();
-        assert!(matches!(claim(&[("RANK", "1")]).at(folder.path()), Err(Refusal::OtherRun)));
-    }
-
-    #[test]
-    fn forced_ranks_replace_the_old_run_but_not_each_other() {
-        let folder = tempfile::tempdir().unwrap();
-        for rank in ["0", "1", "2"] {
-            drop(claim(&[("RANK", rank)]).at(folder.path()).unwrap());
-        }
-        fs::write(folder.path().join("notes.txt"), "mine").unwrap();
-        for rank in ["1", "0"] {
-            drop(Claim { force: true, ..claim(&[("RANK", rank)]) }.at(folder.path()).unwrap());
-        }
-        assert_eq!(numbered(&folder.path().join(RAW)), [0, 1]);
-        assert!(folder.path().join("notes.txt").exists());
-    }
-
-    #[cfg(unix)]
-    #[test]
-    fn force_spares_other_files_and_running_recordings() {
-        let folder = tempfile::tempdir().unwrap();
-        let forced = Claim { force: true, ..claim(&[]) };
-        let _running = forced.at(&folder.path().join("trace")).unwrap();
-        assert!(matches!(forced.at(&folder.path().join("trace")), Err(Refusal::InUse)));
-        assert!(matches!(forced.at(folder.path()), Err(Refusal::NotATrace)));
-    }
 }

@@ -5,29 +5,32 @@ const RANKS: [&str; 5] = ["RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_R
 
 const SIZES: [&str; 4] = ["WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"];
 
-/// The first variable of a row names a job; the others tell its attempts apart.
+/// The first variable of a row names a job; the others tell apart the runs that share that name.
 const JOBS: [&[&str]; 7] = [
     &["DEVPROF_RUN_ID"],
-    &["TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "SLURM_JOB_ID"],
+    &["TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "WORLD_SIZE"],
     &["PMIX_NAMESPACE"],
     &["OMPI_MCA_ess_base_jobid"],
     &["PMI_JOBID"],
     &["PMI_KVSNAME"],
-    &["SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT", "TORCHELASTIC_RESTART_COUNT"],
+    &["SLURM_JOB_ID", "SLURM_STEP_ID"],
 ];
 
 /// Without a job's name, ranks of one run at least agree on these.
-const HINTS: [&str; 5] =
-    ["WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MASTER_PORT", "TORCHELASTIC_RESTART_COUNT"];
+const HINTS: [&str; 4] = ["WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MASTER_PORT"];
+
+const RESTARTS: [&str; 2] = ["TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Launcher {
     pub rank: Option<u32>,
     pub world_size: Option<u32>,
     /// The same for all ranks of a run. It needs no escaping in JSON.
-    pub(crate) run: String,
+    run: String,
     /// Whether `run` comes from a launcher's own name for the job, and so differs in a rerun.
     pub(crate) named: bool,
+    /// How often the job has been started again after a failure.
+    pub(crate) restarts: u64,
 }
 
 impl Launcher {
@@ -47,8 +50,33 @@ impl Launcher {
             _ => format!("%{byte:02x}"),
         };
         let world_size = SIZES.iter().find_map(|name| get(name)?.trim().parse().ok());
-        Self { rank, world_size, run: values.join(".").bytes().map(plain).collect(), named: job.is_some() }
+        let counts = RESTARTS.iter().filter_map(|name| get(name)?.trim().parse::<u32>().ok());
+        let restarts = counts.map(u64::from).sum();
+        let run = values.join(".").bytes().map(plain).collect();
+        Self { rank, world_size, run, named: job.is_some(), restarts }
     }
+
+    /// What the ranks of one run have in common. Where no launcher names the job, that includes their command.
+    pub(crate) fn run_of(&self, command: &str) -> String {
+        if self.named {
+            return self.run.clone();
+        }
+        format!("{}+{:08x}", self.run, devprof_text::lasting_hash(None, common_to_ranks(command).bytes()))
+    }
+}
+
+/// A command less the numbers in its arguments, which may be the rank's own, as in `--local-rank=3`.
+fn common_to_ranks(command: &str) -> String {
+    let mut common = String::new();
+    let mut previous = "";
+    for word in command.split_whitespace() {
+        let is_script = [".py", ".sh"].iter().any(|ending| word.trim_end_matches('\'').ends_with(ending));
+        let is_program = previous.is_empty() || previous == "-m" || is_script;
+        common.extend(word.chars().filter(|c| is_program || !c.is_ascii_digit()));
+        common.push(' ');
+        previous = word;
+    }
+    common
 }
 
 #[cfg(test)]
@@ -68,6 +96,17 @@ pub(crate) mod tests {
         assert_eq!(launcher(&[("PMI_RANK", "1"), ("OMPI_COMM_WORLD_RANK", "4")]).rank, Some(4));
         assert_eq!(launcher(&[("RANK", "-1"), ("PMI_RANK", "1")]).rank, Some(1));
         assert_eq!(launcher(&[]).rank, None);
+    }
+
+    #[test]
+    fn only_the_numbers_in_the_arguments_of_unnamed_ranks_may_differ() {
+        let run = |command| launcher(&[("RANK", "0")]).run_of(command);
+        assert_eq!(run("python a.py --rank 0 -o out0"), run("python a.py --rank 12 -o out12"));
+        for [one, other] in [["python a1.py", "python a2.py"], ["./a1", "./a2"], ["a train", "a eval"]] {
+            assert_ne!(run(one), run(other));
+        }
+        let named = launcher(&[("RANK", "0"), ("DEVPROF_RUN_ID", "x")]);
+        assert_eq!(named.run_of("./server"), named.run_of("./worker"));
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{Ordering::Acquire, fence};
 
+use crate::clock::Ticks;
 use crate::format::chunk::{self, HEADER_BYTES, Header};
 use crate::format::file_name::FileName;
 use crate::format::{EventId, Records, live};
@@ -33,12 +34,12 @@ pub struct Lane {
 /// What a lane lacks.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Gaps {
-    /// Events before the first chunk that is left.
-    pub leading: u64,
-    /// Its first chunks are gone, even if they held nothing but ends.
-    pub lacks_start: bool,
-    /// Events known to be missing after it.
-    pub inner: u64,
+    /// Events in whole chunks that are gone with no sign of damage, as when they were removed to make room.
+    pub removed: u64,
+    /// The first event and the time of the chunk that follows the last of those.
+    pub resumed: Option<(EventId, Ticks)>,
+    /// Other events that are known to be missing.
+    pub lost: u64,
     /// Places that are damaged or cut.
     pub damaged: u64,
 }
@@ -71,6 +72,18 @@ pub fn streams(folder: &Path) -> io::Result<Vec<Stream>> {
         stream
     });
     Ok(streams.collect())
+}
+
+/// The processes that a parent saw die of a kill or a crash, each with the signal. The preloaded library
+/// notes each as an empty file, `PID.SIGNAL.killed`.
+pub fn kills(folder: &Path) -> Vec<(u32, i32)> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.filter_map(|entry| parse_kill(entry.file_name().to_str()?)).collect()
+}
+
+pub(crate) fn parse_kill(name: &str) -> Option<(u32, i32)> {
+    let (pid, signal) = name.strip_suffix(".killed")?.split_once('.')?;
+    Some((pid.parse().ok()?, signal.parse().ok()?))
 }
 
 fn first_header(path: &Path) -> Option<Header> {
@@ -117,6 +130,7 @@ impl Lane {
     pub fn read(&self, mut visit: impl FnMut(&mut Records)) -> io::Result<Gaps> {
         let mut gaps = Gaps::default();
         let mut next: Option<(u64, EventId)> = None;
+        let mut damaged_before = 0;
         let mut take = |header: &Header, body: &[u8], gaps: &mut Gaps| {
             // A writer killed just after a write leaves the same chunk in its log and live.
             if next.is_some_and(|(sequence, _)| header.sequence < sequence) {
@@ -126,11 +140,18 @@ impl Lane {
                 gaps.damaged += 1;
                 return;
             }
-            let first = header.first_event.number();
-            match next {
-                None => (gaps.leading, gaps.lacks_start) = (first, header.sequence > 0),
-                Some((_, expected)) => gaps.inner += first.saturating_sub(expected.number()),
+            let (expected_sequence, expected_event) = next.unwrap_or((0, EventId::NONE));
+            let missing = header.first_event.number().saturating_sub(expected_event.number());
+            let follows_damage = next.is_some() && gaps.damaged > damaged_before;
+            if header.sequence > expected_sequence && !follows_damage {
+                gaps.removed = gaps.removed.saturating_add(missing);
+                // Every chunk opens with a `Base`. One that a kill left empty has no time.
+                let began = Records::new(body, header.first_event).next().map_or(Ticks(0), |base| base.at);
+                gaps.resumed = Some((header.first_event, began));
+            } else {
+                gaps.lost = gaps.lost.saturating_add(missing);
             }
+            damaged_before = gaps.damaged;
             let mut records = Records::new(body, header.first_event);
             visit(&mut records);
             records.by_ref().for_each(drop);
@@ -177,7 +198,7 @@ fn read_ahead(paths: &[PathBuf], mut visit: impl FnMut(&[u8])) -> io::Result<()>
     let read = |path: Option<&PathBuf>, bytes: &mut Vec<u8>| {
         bytes.clear();
         match path.map(|path| File::open(path)?.read_to_end(bytes)) {
-            // Keep-last may have removed it since the listing.
+            // It may have been removed to make room since the listing.
             Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => Err(error),
             _ => Ok(()),
         }

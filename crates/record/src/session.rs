@@ -11,10 +11,11 @@ use std::time::Duration;
 use crate::clock::{self, HostSample, Ticks};
 use crate::format::VERSION;
 use crate::format::file_name::FileName;
+use crate::room::Shortage;
 use crate::settings::{CaptureRanges, KeepLast, Limits, Trigger};
 use crate::sys::{self, Mapping, ProcessId};
 
-const FILE: &str = "session";
+pub(crate) const FILE: &str = "session";
 const MAGIC: &[u8; 4] = b"DPSN";
 const BYTES: usize = 4096;
 /// From here to the end: the boot id, the host name and the command, each ended by a zero.
@@ -22,7 +23,7 @@ const TEXT: usize = 512;
 
 /// The little-endian words after the magic and version. Times are on the steady clock.
 #[derive(Clone, Copy)]
-enum Word {
+pub(crate) enum Word {
     UsesCounter = 1,
     MaxBytes,
     KeepNs,
@@ -42,29 +43,29 @@ enum Word {
     LostEnds,
     Discarded,
     DiscardedUntil,
+    /// [`CLOSED`], or the [`Shortage`] at which a recorder of version 0.1 stopped.
     Halt,
     Ending,
     Program,
     CaptureRanges,
     /// How many processes are inside a capture range.
     InRange,
+    /// The most that the disk's free space allows; 0 if that is unknown.
+    DiskLimit,
+    NextDiskCheck,
+    /// When the head of the run ended, and the bytes used by then; 0 while it lasts.
+    HeadEnd,
+    HeadBytes,
+    /// The [`Shortage`] for which events after the head were removed.
+    MiddleRemoved,
+    /// The first [`Shortage`] that kept a writer from writing.
+    Stall,
+    /// In ticks.
+    LastLostEnd,
 }
 
-/// Why a session stopped taking events.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Halt {
-    SizeCap,
-    /// A write failed, with this error number.
-    WriteFailed(i32),
-    /// It was finished while processes were still running.
-    Closed,
-}
-
-impl From<io::Error> for Halt {
-    fn from(error: io::Error) -> Self {
-        Self::WriteFailed(error.raw_os_error().unwrap_or(0))
-    }
-}
+/// The session was finished while processes were still running.
+const CLOSED: u64 = 3 << 32;
 
 /// How the recorded program ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,15 +78,6 @@ pub enum Ending {
 
 fn pack(tag: u64, value: i32) -> u64 {
     tag << 32 | u64::from(value as u32)
-}
-
-fn unpack_halt(word: u64) -> Option<Halt> {
-    match word >> 32 {
-        1 => Some(Halt::SizeCap),
-        2 => Some(Halt::WriteFailed(word as i32)),
-        3 => Some(Halt::Closed),
-        _ => None,
-    }
 }
 
 fn checksum(block: &[u8]) -> u64 {
@@ -113,10 +105,17 @@ pub struct Snapshot {
     pub dropped: u64,
     /// Ends of kept events that found no room.
     pub lost_ends: u64,
-    /// Events of whole streams that keep-last removed, and the time of the latest.
+    /// The time of the latest of those, if it is known.
+    pub last_lost_end: Option<Ticks>,
+    /// Events of whole streams that were removed to make room, and the time of the latest.
     pub discarded: u64,
     pub discarded_until: Ticks,
-    pub halt: Option<Halt>,
+    /// If the middle of the run was removed: why, and when the head that was kept ends.
+    pub middle_removed: Option<(Shortage, u64)>,
+    /// Why a writer had to drop events.
+    pub stall: Option<Shortage>,
+    /// It was finished while processes were still running.
+    pub is_closed: bool,
     pub ending: Option<Ending>,
     /// The id of the process that `devprof record` started, or 0.
     pub program: u32,
@@ -172,9 +171,12 @@ impl Snapshot {
             last_sample: Some(sample(Word::LastSample)).filter(|sample| sample.after.0 != 0),
             dropped: get(Word::Dropped),
             lost_ends: get(Word::LostEnds),
+            last_lost_end: Some(Ticks(get(Word::LastLostEnd))).filter(|ticks| ticks.0 != 0),
             discarded: get(Word::Discarded),
             discarded_until: Ticks(get(Word::DiscardedUntil)),
-            halt: unpack_halt(get(Word::Halt)),
+            middle_removed: Shortage::unpack(get(Word::MiddleRemoved)).map(|why| (why, get(Word::HeadEnd))),
+            stall: Shortage::unpack(get(Word::Stall)).or(Shortage::unpack(get(Word::Halt))),
+            is_closed: get(Word::Halt) == CLOSED,
             program: get(Word::Program) as u32,
             capture_ranges: [Trigger::CudaProfiler, Trigger::Nvtx, Trigger::Api]
                 .into_iter()
@@ -288,7 +290,7 @@ impl Session {
         self.folder.join(FILE)
     }
 
-    fn word(&self, word: Word) -> &AtomicU64 {
+    pub(crate) fn word(&self, word: Word) -> &AtomicU64 {
         self.block.word(word as usize)
     }
 
@@ -320,18 +322,13 @@ impl Session {
         self.word(Word::Ending).store(word, Relaxed);
     }
 
-    /// Stops every process from recording more. The first reason is kept.
-    pub fn halt(&self, why: Halt) {
-        let word = match why {
-            Halt::SizeCap => pack(1, 0),
-            Halt::WriteFailed(errno) => pack(2, errno),
-            Halt::Closed => pack(3, 0),
-        };
-        let _ = self.word(Word::Halt).compare_exchange(0, word, Relaxed, Relaxed);
+    /// Stops every process from recording more.
+    pub fn close(&self) {
+        self.word(Word::Halt).store(CLOSED, Relaxed);
     }
 
-    pub fn halted(&self) -> Option<Halt> {
-        unpack_halt(self.word(Word::Halt).load(Relaxed))
+    pub(crate) fn is_closed(&self) -> bool {
+        self.word(Word::Halt).load(Relaxed) == CLOSED
     }
 
     /// For each stream so far, whether its process is still running.
@@ -344,35 +341,12 @@ impl Session {
             .collect()
     }
 
-    /// Takes `bytes` of the size cap, if they are left.
-    pub(crate) fn reserve(&self, bytes: u64) -> bool {
-        let within = |used: u64| used.checked_add(bytes).filter(|&total| total <= self.fixed.max_bytes);
-        self.word(Word::UsedBytes).fetch_update(Relaxed, Relaxed, within).is_ok()
-    }
-
-    pub(crate) fn release(&self, bytes: u64) {
-        let _ = self
-            .word(Word::UsedBytes)
-            .fetch_update(Relaxed, Relaxed, |used| Some(used.saturating_sub(bytes)));
-    }
-
-    pub(crate) fn used_bytes(&self) -> u64 {
-        self.word(Word::UsedBytes).load(Relaxed)
-    }
-
-    /// The most that is meant to stay on disk.
-    pub(crate) fn kept_bytes(&self) -> u64 {
-        match self.fixed.keep_last {
-            Some(KeepLast::Bytes(bytes)) => bytes.min(self.fixed.max_bytes),
-            _ => self.fixed.max_bytes,
-        }
-    }
-
     pub(crate) fn count_dropped(&self) {
         self.word(Word::Dropped).fetch_add(1, Relaxed);
     }
 
-    pub(crate) fn count_lost_end(&self) {
+    pub(crate) fn count_lost_end(&self, at: Ticks) {
+        self.word(Word::LastLostEnd).fetch_max(at.0, Relaxed);
         self.word(Word::LostEnds).fetch_add(1, Relaxed);
     }
 

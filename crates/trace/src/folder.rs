@@ -4,11 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use devprof_record::folder::{self as layout, FORMAT, MANIFEST, PARTS, RAW, VERSION};
-use devprof_record::session;
+use devprof_record::session::{self, Snapshot};
 use serde::Deserialize;
 
 use crate::assemble::assemble;
-use crate::{Error, Trace, store};
+use crate::{Capture, Error, Trace, store};
 
 #[derive(Debug)]
 pub struct Folder {
@@ -26,6 +26,9 @@ pub struct Part {
 struct Manifest {
     format: String,
     version: u32,
+    /// For an export, the fingerprints of what it was made from.
+    #[serde(default)]
+    sources: Vec<String>,
 }
 
 impl Folder {
@@ -53,15 +56,19 @@ impl Folder {
         }
     }
 
-    /// Makes an existing, empty folder a trace, whose parts are then [stored](Part::store).
-    pub fn create(path: &Path) -> Result<(), Error> {
-        fs::write(path.join(MANIFEST), layout::manifest(None)).map_err(Error::writing(path))
+    /// Makes an existing, empty folder an export of `sources`, whose parts are then [stored](Part::store).
+    pub fn create(path: &Path, sources: &[String]) -> Result<(), Error> {
+        let manifest =
+            serde_json::json!({"format": FORMAT, "version": VERSION, "run": null, "sources": sources});
+        fs::write(path.join(MANIFEST), format!("{manifest}\n")).map_err(Error::writing(path))
     }
 
     pub fn parts(&self) -> Result<Vec<Part>, Error> {
         // Raw first: a part that is finished meanwhile is then in one list at least.
         // Tables that nothing vouches for are a part too, whose loss must be told.
-        let mut numbers = [RAW, PARTS, "spans"].map(|name| layout::numbered(&self.path.join(name))).concat();
+        let mut numbers = layout::unfinished_parts(&self.path);
+        numbers.extend(layout::numbered(&self.path.join(PARTS), ".json"));
+        numbers.extend(layout::numbered(&self.path.join("spans"), ".parquet"));
         numbers.sort_unstable();
         numbers.dedup();
         if numbers.is_empty() {
@@ -81,6 +88,26 @@ impl Part {
         format!("part {} of {}", self.number, self.trace.display())
     }
 
+    /// The trace folder that it is a part of.
+    pub fn folder(&self) -> &Path {
+        &self.trace
+    }
+
+    /// If its folder is an export, the fingerprints of what that was made from.
+    pub fn exported_from(&self) -> Vec<String> {
+        store::read_json(&self.trace.join(MANIFEST)).map(|file: Manifest| file.sources).unwrap_or_default()
+    }
+
+    /// Tells it from other parts and from its exports, wherever it is moved and whether or not it is finished.
+    pub fn fingerprint(&self) -> Option<String> {
+        let origin_ns = match Snapshot::read(&self.raw()) {
+            Ok(session) => session.origin_unix_ns as i64,
+            Err(_) => store::origin_ns(&self.trace, self.number).ok()?,
+        };
+        let rest = format!("{} {}", self.number, self.exported_from().join(" "));
+        Some(format!("{origin_ns:x}-{:08x}", devprof_text::lasting_hash(None, rest.bytes())))
+    }
+
     fn raw(&self) -> PathBuf {
         layout::raw_part(&self.trace, self.number)
     }
@@ -93,7 +120,10 @@ impl Part {
     pub fn load(&self) -> Result<Trace, Error> {
         let raw = (!self.is_finished() && self.raw().exists()).then(|| assemble(&self.raw()));
         // It may have been finished, and its raw files removed, while they were read.
-        raw.filter(|_| !self.is_finished()).unwrap_or_else(|| store::read(&self.trace, self.number))
+        let mut trace =
+            raw.filter(|_| !self.is_finished()).unwrap_or_else(|| store::read(&self.trace, self.number))?;
+        mask_secrets(&mut trace.capture);
+        Ok(trace)
     }
 
     /// Turns its raw files into tables, unless that has been done.
@@ -117,9 +147,21 @@ impl Part {
 
     /// What cannot be removed only takes space, since the tables are read in its place.
     fn remove_raw(&self) {
-        let _ = fs::remove_dir_all(self.raw());
+        let _ = layout::remove_raw(&self.raw());
         // Only if it is empty, and not while another rank is making its own folder in it.
         let _lock = fs::File::open(&self.trace).inspect(|folder| drop(folder.lock()));
         let _ = fs::remove_dir(self.trace.join(RAW));
+    }
+}
+
+/// Other profilers and earlier releases store the command as it was typed, and a warning may quote it.
+pub fn mask_secrets(capture: &mut Capture) {
+    let Some(command) = &mut capture.command else { return };
+    let masked = devprof_text::mask_secrets(command);
+    if masked != *command {
+        for warning in &mut capture.warnings {
+            *warning = warning.replace(command.as_str(), &masked);
+        }
+        *command = masked;
     }
 }

@@ -2,6 +2,7 @@
 
 mod assemble;
 mod clock;
+pub mod drafts;
 mod error;
 mod fallbacks;
 mod folder;
@@ -15,6 +16,6 @@ pub use assemble::{Follower, News};
 pub use devprof_record::format::{Direction, Kind, OPTIMIZER_STEP, Role, Route, ggml};
 pub use error::Error;
 pub use fallbacks::mark_fallbacks;
-pub use folder::{Folder, Part};
+pub use folder::{Folder, Part, mask_secrets};
 pub use links::{Correlation, Links};
 pub use model::*;

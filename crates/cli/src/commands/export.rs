@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use devprof_analysis::{Options, cut};
 use devprof_formats::export::{Chrome, Compressed, Csv, Format, Perfetto};
+use devprof_formats::import;
 use devprof_text::counted;
 use devprof_trace::{Part, Trace};
 
@@ -99,6 +100,7 @@ impl Arguments {
             .or_else(|| kind_of(path))
             .context("the name of the output does not tell its format; add --format")?;
         destination::check_is_no_input(path, &self.traces)?;
+        let sources = import::fingerprints(&import::find(&self.traces)?);
         let to_file = |format: &mut dyn Format| {
             let (file, failed) = (NewFile::begin(path, self.force)?, destination::failure(path));
             let mut out = Compressed::as_named(path, file).map_err(&failed)?;
@@ -109,10 +111,10 @@ impl Arguments {
         };
         let written: Result<u64> = match kind {
             Kind::Perfetto => to_file(&mut Perfetto::default()),
-            Kind::Chrome => to_file(&mut Chrome::default()),
+            Kind::Chrome => to_file(&mut Chrome::made_from(sources)),
             Kind::Csv => to_file(&mut Csv::default()),
             Kind::Parquet => {
-                let (folder, mut numbers) = (NewFolder::begin(path, self.force)?, 0..);
+                let (folder, mut numbers) = (NewFolder::begin(path, self.force, &sources)?, 0..);
                 let store =
                     |trace: &Trace| Ok(Part::new(folder.draft(), numbers.next().unwrap_or(0)).store(trace)?);
                 let spans = each_part(&self.traces, &options, store)?;

@@ -1,15 +1,18 @@
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use devprof_record::folder::{Claim, Refusal};
+use devprof_record::claim::Claim;
+use devprof_record::folder::Refusal;
+use devprof_record::launcher::Launcher;
 use devprof_record::session::Session;
 use devprof_record::settings::{self, KeepLast, Limits, parse_cap, parse_period};
 use devprof_text::parse_duration;
 
-use crate::output::{self, quoted};
+use crate::output;
+use crate::recording::library::CannotUnpack;
 use crate::recording::{self, Api, Capture, Instruments, Live, Watcher};
 
 const LOGGED: [&str; 4] = ["ops", "copies", "fallbacks", "all"];
@@ -45,7 +48,7 @@ pub(crate) struct Arguments {
     /// Keep only the end of the run, such as 30s or 100MB
     #[arg(long, value_name = "TIME|SIZE")]
     keep_last: Option<KeepLast>,
-    /// The most disk to use while recording; later events are counted and dropped [default: 1GiB]
+    /// The most disk to use while recording. A longer run keeps its beginning and its end [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_cap)]
     max_size: Option<u64>,
     /// Print each of these as it completes
@@ -80,11 +83,15 @@ impl Arguments {
         );
         // All that can be refused comes before --force removes anything.
         let executable = recording::find(&self.program[0])?;
-        let mut command = Command::new(&self.program[0]);
-        command.args(&self.program[1..]);
+        let mut command = self.command();
         self.api.extend((!self.torch.is_empty()).then_some(Api::Torch));
         command.envs((!self.torch.is_empty()).then(|| (recording::torch::VARIABLE, self.torch.join(","))));
-        let mut hooked = recording::inject(&mut command, &self.api)?;
+        let mut hooked = match recording::inject(&mut command, &self.api) {
+            Err(error) if error.is::<CannotUnpack>() || error.is::<std::io::Error>() => {
+                return self.run_if_rank(error);
+            }
+            hooked => hooked?,
+        };
         let ranges = self.capture.prepare(&mut command, &hooked)?;
         self.instruments.prepare(&mut command, &mut hooked, &executable)?;
         command.envs(self.submits_only.then_some((settings::SUBMITS_ONLY, "1")));
@@ -99,8 +106,11 @@ impl Arguments {
         );
 
         let live = self.live.prepare()?;
-        let line = self.program.iter().map(quoted).collect::<Vec<_>>().join(" ");
-        let (session, limits) = self.claim(&line)?;
+        let line = devprof_text::command_line(&self.program);
+        let (session, limits) = match self.claim(&line) {
+            Ok(claimed) => claimed,
+            Err(error) => return self.run_if_rank(error),
+        };
         command.env(settings::SESSION, session.folder());
         ranges.into_iter().for_each(|ranges| session.set_capture_ranges(ranges));
         hooked.taken.iter().for_each(|why| output::say(why));
@@ -108,16 +118,26 @@ impl Arguments {
         let ending = live
             .during(session.folder(), &line, || recording::supervise(command, &mut watcher, self.wait_all))
             .inspect_err(|_| recording::abandon(&session))
-            .with_context(|| {
-                format!("cannot run {}; check it, and any interpreter that it names", executable.display())
-            })?;
+            .with_context(|| cannot_run(&executable))?;
         session.set_ending(Some(ending));
 
         let unseen = watcher.unseen(hooked, &self.api, line);
-        // The program's own status matters more than a failure of ours after it.
-        if let Err(error) = recording::conclude(session, &unseen, self.quiet) {
-            output::say(&format!("error: {error:#}"));
-        }
+        recording::conclude::run(session, unseen, self.quiet);
+        Ok(recording::exit_as(ending))
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.program[0]);
+        command.args(&self.program[1..]);
+        command
+    }
+
+    /// For a program that cannot be recorded. A rank runs all the same, since its failure would end the whole job.
+    fn run_if_rank(&self, error: anyhow::Error) -> Result<ExitCode> {
+        let Some(rank) = Launcher::from_environment().rank else { return Err(error) };
+        output::say(&format!("warning: rank {rank} runs unrecorded: {error:#}"));
+        let program = Path::new(&self.program[0]);
+        let ending = recording::run_unrecorded(self.command()).with_context(|| cannot_run(program))?;
         Ok(recording::exit_as(ending))
     }
 
@@ -132,7 +152,7 @@ impl Arguments {
         claim.force = self.force;
 
         let path = self.output.clone().unwrap_or_else(|| recording::default_output(&self.program));
-        let session = if self.output.is_some() { claim.at(&path) } else { claim.at_or_after(&path) };
+        let session = if self.output.is_some() { claim.at_chosen(&path) } else { claim.at_or_after(&path) };
         let explain = |refusal| {
             let remedy = match refusal {
                 Refusal::OtherRun => "choose another folder with -o, or replace it with --force",
@@ -140,6 +160,14 @@ impl Arguments {
             };
             anyhow!("cannot record into {}: {refusal}; {remedy}", path.display())
         };
-        Ok((session.map_err(explain)?, limits))
+        let session = session.map_err(explain)?;
+        if self.output.is_some() {
+            devprof_record::say_if_moved(&session, &path);
+        }
+        Ok((session, limits))
     }
+}
+
+fn cannot_run(program: &Path) -> String {
+    format!("cannot run {}; check it, and any interpreter that it names", program.display())
 }

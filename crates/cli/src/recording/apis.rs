@@ -7,11 +7,12 @@ use std::process::Command;
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use devprof_record::settings;
+use serde::{Deserialize, Serialize};
 
-use super::library;
+use super::{library, preload};
 
 /// The hidden ones are known by name, so that asking for one gets a plain answer.
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum, Serialize, Deserialize)]
 pub(crate) enum Api {
     Opencl,
     Cuda,
@@ -27,6 +28,7 @@ pub(crate) enum Api {
 }
 
 /// The APIs whose hooks are on.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Hooked {
     pub(crate) apis: Vec<Api>,
     /// For each that another tool has taken, what to do.
@@ -100,7 +102,7 @@ pub(crate) fn inject(command: &mut Command, wanted: &[Api]) -> Result<Hooked> {
         hooked.apis.push(Api::Opencl);
     }
     if is_on(Api::Ggml) {
-        match preload(command, &ours) {
+        match preload::inject(command, &ours)? {
             true => hooked.apis.push(Api::Ggml),
             false if !wanted.contains(&Api::Ggml) => {}
             false => bail!(
@@ -125,15 +127,4 @@ pub(crate) fn inject(command: &mut Command, wanted: &[Api]) -> Result<Hooked> {
         }
     }
     Ok(hooked)
-}
-
-/// The loader splits its list at spaces too, so a path with one cannot be in it.
-fn preload(command: &mut Command, ours: &Path) -> bool {
-    let (others, options) =
-        (library::others_in("LD_PRELOAD").into_iter(), env::var_os("ASAN_OPTIONS").unwrap_or_default());
-    let all =
-        env::join_paths(others.chain([ours.into()])).ok().filter(|_| !ours.to_string_lossy().contains(' '));
-    // AddressSanitizer refuses to start behind any other library, unless it is told that this is meant.
-    let options = ["verify_asan_link_order=0".as_ref(), options.as_os_str()].join(":".as_ref());
-    all.map(|all| command.env("LD_PRELOAD", all).env("ASAN_OPTIONS", options)).is_some()
 }

@@ -19,7 +19,7 @@ static BEFORE_MAIN: extern "C" fn() = {
     look
 };
 
-pub(super) fn is_ignored(signal: i32) -> bool {
+pub(crate) fn is_ignored(signal: i32) -> bool {
     // SAFETY: a zeroed `sigaction` is valid, and with no new action the call only fills it.
     unsafe {
         let mut action = std::mem::zeroed::<libc::sigaction>();

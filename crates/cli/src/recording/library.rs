@@ -4,11 +4,16 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 /// Empty where it is not built.
 pub(crate) const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/inject"));
 const PREFIX: &str = "libdevprof-";
+
+/// No cache folder took the library. It holds why for each.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot unpack the recording library ({}); set XDG_CACHE_HOME to a folder of yours", .0.join("; "))]
+pub(crate) struct CannotUnpack(pub(super) Vec<String>);
 
 pub(super) fn is_ours(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
@@ -31,10 +36,7 @@ pub(crate) fn unpack() -> Result<PathBuf> {
             Err(why) => failures.push(format!("{}: {why}", folder.display())),
         }
     }
-    bail!(
-        "cannot unpack the recording library ({}); set XDG_CACHE_HOME to a folder of yours",
-        failures.join("; ")
-    )
+    Err(CannotUnpack(failures).into())
 }
 
 fn unpack_in(folder: &Path) -> io::Result<PathBuf> {
@@ -48,6 +50,7 @@ fn unpack_in(folder: &Path) -> io::Result<PathBuf> {
 /// Ranks unpack at the same moment, and a program may have the file loaded.
 pub(super) fn write_unless_there(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
     if !fs::read(folder.join(name)).is_ok_and(|found| found == bytes) {
+        devprof_record::sys::check_file_limit(bytes.len() as u64)?;
         fs::create_dir_all(folder)?;
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         draft.write_all(bytes)?;

@@ -2,11 +2,13 @@
 
 mod apis;
 mod capture;
-mod conclude;
+pub(crate) mod conclude;
+mod empty_elf;
 pub(crate) mod library;
 mod live;
 mod metal;
 mod panel;
+mod preload;
 mod program;
 pub(crate) mod torch;
 mod tracy;
@@ -27,9 +29,9 @@ mod witness;
 
 pub(crate) use apis::{Api, Hooked, inject};
 pub(crate) use capture::Capture;
-pub(crate) use conclude::{abandon, conclude, shown};
+pub(crate) use conclude::{abandon, shown};
 pub(crate) use live::Live;
 pub(crate) use metal::Instruments;
 pub(crate) use program::{default_output, find};
-pub(crate) use system::{exit_as, supervise};
+pub(crate) use system::{exit_as, run_unrecorded, supervise};
 pub(crate) use watcher::Watcher;

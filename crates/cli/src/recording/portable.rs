@@ -19,6 +19,13 @@ pub(crate) fn supervise(mut command: Command, watcher: &mut Watcher, _wait_all: 
     }
 }
 
+pub(crate) fn run_unrecorded(mut command: Command) -> io::Result<Ending> {
+    Ok(Ending::Exited(command.status()?.code().unwrap_or(1)))
+}
+
+/// There are no signals to shield it from.
+pub(super) fn prepare_to_conclude(_command: &mut Command) {}
+
 pub(crate) fn exit_as(ending: Ending) -> ExitCode {
     match ending {
         // An `ExitCode` holds only a byte.

@@ -1,12 +1,12 @@
 //! Running the program: its signals, the processes that it leaves behind, and its exit status.
 
 use std::io;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use devprof_record::session::{Ending, Halt};
+use devprof_record::session::Ending;
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
 use super::inherited;
@@ -43,6 +43,33 @@ pub(crate) fn supervise(mut command: Command, watcher: &mut Watcher, wait_all: b
     };
     family.wait_for_the_rest(watcher, wait_all, status.signal().is_some());
     Ok(status.code().map_or_else(|| Ending::Signalled(status.signal().unwrap_or(0)), Ending::Exited))
+}
+
+/// Becomes the program, so that it is just as if devprof had not been there. It returns only if that fails.
+pub(crate) fn run_unrecorded(mut command: Command) -> io::Result<Ending> {
+    inherited::restore_in(&mut command);
+    Err(command.exec())
+}
+
+/// Has the process that finishes the trace outlast the signals that end a job, as devprof itself does. If
+/// memory runs out, it is the one to go, and not a rank that is still at work.
+pub(super) fn prepare_to_conclude(command: &mut Command) {
+    // SAFETY: `signal`, `setrlimit`, `open`, `write` and `close` may be called between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            for signal in PASSED_ON.into_iter().chain([libc::SIGXFSZ]) {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+            // A core file could replace the program's own.
+            libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+            let score = libc::open(c"/proc/self/oom_score_adj".as_ptr(), libc::O_WRONLY);
+            if score >= 0 {
+                libc::write(score, c"1000".as_ptr().cast(), 4);
+                libc::close(score);
+            }
+            Ok(())
+        });
+    }
 }
 
 /// From here on these signals no longer end devprof, so that the trace is finished and the summary printed.
@@ -109,7 +136,7 @@ impl Family {
                 last_recording = Instant::now();
             }
             if self.told_to_stop.unwrap_or(last_recording).elapsed() > GRACE {
-                return watcher.session.halt(Halt::Closed);
+                return watcher.session.close();
             }
             if ended.elapsed() > Duration::from_secs(1) && !std::mem::replace(&mut said, true) {
                 watcher.say("the program has ended; waiting for the processes that it left (Ctrl-C stops)");

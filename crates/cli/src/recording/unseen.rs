@@ -6,10 +6,11 @@ use std::path::Path;
 
 use elf::ElfStream;
 use elf::endian::AnyEndian;
+use serde::{Deserialize, Serialize};
 
 use super::{Api, Hooked};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Runtime {
     Rocm,
     Cuda,
@@ -27,7 +28,7 @@ const LIBRARIES: [(&str, Runtime); 6] = [
 ];
 
 /// The device runtimes that the program is known to use.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Runtimes(BTreeSet<Runtime>);
 
 impl Runtimes {
@@ -57,6 +58,7 @@ impl Runtimes {
 }
 
 /// What to tell a user whose trace lacks device work.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Unseen {
     pub(super) runtimes: Runtimes,
     pub(super) hooked: Hooked,
@@ -99,7 +101,7 @@ impl Unseen {
             }
         }
         let rocprof = format!(
-            "`rocprofv3 --sys-trace --output-format json -- {}`, and give its JSON to `devprof report`",
+            "`rocprofv3 --runtime-trace --output-format json -- {}`, and give its JSON to `devprof report`",
             self.command
         );
         if uses(Runtime::Rocm) {

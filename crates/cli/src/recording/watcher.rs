@@ -18,7 +18,8 @@ pub(crate) struct Watcher<'a> {
     began: Instant,
     runtimes: Runtimes,
     said_window_ended: bool,
-    said_halted: bool,
+    said_middle_removed: bool,
+    said_stalled: bool,
 }
 
 /// A process's children, where the system lists them.
@@ -40,7 +41,8 @@ impl<'a> Watcher<'a> {
             began: Instant::now(),
             runtimes,
             said_window_ended: false,
-            said_halted: false,
+            said_middle_removed: false,
+            said_stalled: false,
         }
     }
 
@@ -62,8 +64,14 @@ impl<'a> Watcher<'a> {
                 next += 1;
             }
         }
-        if self.session.halted().is_some() && !std::mem::replace(&mut self.said_halted, true) {
-            self.say("out of room, so later events are only counted; the program goes on");
+        if self.session.middle_removed().is_some() && !std::mem::replace(&mut self.said_middle_removed, true)
+        {
+            self.say(
+                "out of room, so only the beginning and the end of the run are kept; the program goes on",
+            );
+        }
+        if self.session.stall().is_some() && !std::mem::replace(&mut self.said_stalled, true) {
+            self.say("a process cannot write its events, and counts them until it can; the program goes on");
         }
         let left = self.limits.duration.map(|duration| (self.limits.delay + duration).saturating_sub(age));
         if left == Some(Duration::ZERO) && !std::mem::replace(&mut self.said_window_ended, true) {

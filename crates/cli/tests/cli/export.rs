@@ -1,6 +1,7 @@
 //! `export`: what Perfetto's own importer, Arrow and devprof make of each format.
 
 use std::fs;
+use std::os::unix::process::ExitStatusExt;
 
 use serde_json::{Value, json};
 
@@ -185,4 +186,46 @@ fn nothing_is_replaced_unasked_or_left_half_written() {
         sandbox.shell("ls -A; cat out.devprof/notes.txt").stdout,
         "junk\nout.csv\nout.devprof\ntrace\nmine"
     );
+}
+
+#[test]
+fn a_file_of_an_input_folder_is_never_replaced() {
+    let sandbox = with_fixture("v1");
+    let original = crate::properties::random_trace(1, None).text();
+    sandbox.write("logs/a.json", &original);
+    sandbox.devprof(&["export", "logs", "-o", "logs/a.json", "--force"]).refused(&["an input"]);
+    sandbox.devprof(&["export", "trace", "-o", "trace/parts/0.json", "--force"]).refused(&["an input"]);
+    sandbox.devprof(&["export", ".", "--format", "parquet", "-o", "trace", "--force"]).refused(&["an input"]);
+    assert_eq!(fs::read_to_string(sandbox.path("logs/a.json")).unwrap(), original);
+}
+
+#[test]
+fn an_export_beside_its_inputs_is_not_counted_again() {
+    for input in ["a.json", "raw.devprof"] {
+        let sandbox = with_fixture("v1-raw");
+        sandbox.write("a.json", crate::properties::random_trace(1, None).text());
+        sandbox.shell(&format!("mv trace raw.devprof; mkdir logs; mv {input} logs"));
+        let kernels = sandbox.report(&["logs"])["kernels"].clone();
+        for output in ["logs/all.json", "logs/all.json", "logs/piece.json.gz", "logs/all.devprof"] {
+            sandbox.devprof(&["export", "logs", "-o", output, "--force"]).ok();
+            assert_eq!(sandbox.report(&["logs"])["kernels"], kernels, "{output} of {input}");
+        }
+        sandbox.shell(&format!("mv logs moved; {DEVPROF} finish moved/*.devprof"));
+        assert_eq!(sandbox.report(&["moved"])["kernels"], kernels, "{input}");
+        assert_eq!(sandbox.report(&["moved/all.devprof"])["kernels"], kernels, "{input}");
+    }
+}
+
+#[test]
+fn an_interrupted_export_leaves_no_temporary_file() {
+    for (output, number) in [("out/a.json", libc::SIGINT), ("out/a.devprof", libc::SIGTERM)] {
+        let sandbox = with_fixture("v1");
+        // Nothing writes to the pipe, so the export waits there with its output begun.
+        sandbox.shell("mkdir out; mkfifo pipe");
+        let mut running = sandbox.start(&[DEVPROF, "export", "trace", "pipe", "-o", output]);
+        wait_until(|| sandbox.path("out").read_dir().unwrap().flatten().next());
+        signal(running.pid(), number);
+        assert_eq!(running.wait().status.signal(), Some(number));
+        assert_eq!(sandbox.shell("ls -A out").stdout, "");
+    }
 }

@@ -79,7 +79,7 @@ fn ranks_share_a_folder_and_a_rerun_does_not() {
             ])
         };
         [0, 1, 2, 3].map(start).into_iter().for_each(|mut running| drop(running.wait().ok()));
-        start(2).wait().refused(&["another run", "--force"]);
+        assert_says(&start(2).wait().ok().stderr, &["trace is taken", "trace-2"]);
 
         let report = sandbox.report(&["trace"]);
         assert_eq!(
@@ -122,4 +122,56 @@ fn missing_ranks_and_parts_are_told() {
     let report = sandbox.report(&["trace"]);
     assert_eq!((&report["capture"]["complete"], rows(&report, "devices").len()), (&json!(false), 2));
     assert_says(&report["capture"]["warnings"], &["parts/1.json"]);
+}
+
+#[test]
+fn an_unnamed_rank_of_another_program_gets_another_folder() {
+    let sandbox = Sandbox::new();
+    let record = format!("{DEVPROF} record -q -o trace");
+    sandbox.shell(&format!("cp {} other", workload()));
+    sandbox.shell(&format!("RANK=0 {record} {} names rank0", workload()));
+    sandbox.shell(&format!("RANK=1 {record} ./other names stranger"));
+    sandbox.shell(&format!("RANK=1 {record} {} names rank1", workload()));
+    let report = sandbox.report(&["trace"]);
+    let mut joined = names(&report, "ranges");
+    joined.sort_unstable();
+    assert_eq!(joined, ["rank0", "rank1"]);
+    assert_eq!(names(&sandbox.report(&["trace-2"]), "ranges"), ["stranger"]);
+}
+
+#[test]
+fn a_rank_runs_whatever_is_wrong_with_its_folder() {
+    let sandbox = Sandbox::new().with("RANK", "3");
+    sandbox.write("file", "mine");
+    sandbox.write("data/file", "mine");
+    for (folder, said) in [("file/trace", "rank 3 runs unrecorded"), ("file", "file-2"), ("data", "data-2")] {
+        let ran = sandbox.devprof(&["record", "-o", folder, "sh", "-c", "exit 7"]);
+        assert_eq!(ran.status.code(), Some(7), "{}", ran.stderr);
+        assert_says(&ran.stderr, &[said]);
+    }
+    assert_eq!(sandbox.shell("cat file data/*").stdout, "minemine");
+
+    // This one starts its recordings from code, and panics if it cannot.
+    sandbox.shell("ln -s no/such/folder first");
+    assert_says(&sandbox.run(&[workload(), "restart"]).ok().stderr, &["rank 3 runs unrecorded"]);
+}
+
+#[test]
+fn force_removes_only_what_devprof_wrote() {
+    const MINE: [&str; 6] =
+        ["notes", "spans/plot.png", "memory/dump/0.parquet", "parts/mine.json", "raw/a.csv", "raw/0/notes"];
+    for fixture in ["v1", "v1-raw"] {
+        let sandbox = with_fixture(fixture);
+        for name in MINE {
+            sandbox.write(&format!("trace/{name}"), "mine");
+        }
+        let (_, report) = sandbox.record(&[], &[workload(), "names", "new"]);
+        assert_has(&report["capture"], json!({"complete": true, "events": 1}));
+        sandbox.devprof(&["demo", "-o", "other.devprof"]).ok();
+        sandbox.devprof(&["export", "other.devprof", "--format", "parquet", "-o", "trace", "--force"]).ok();
+        assert_eq!(sandbox.report(&["trace"])["kernels"], sandbox.report(&["other.devprof"])["kernels"]);
+        for name in MINE {
+            assert!(sandbox.path(&format!("trace/{name}")).exists(), "{name} in {fixture}");
+        }
+    }
 }

@@ -1,4 +1,6 @@
-//! Size caps, full disks, windows and keep-last.
+//! Size caps, full disks, failed writes, short memory, windows and keep-last.
+
+use std::os::unix::process::ExitStatusExt;
 
 use serde_json::{Value, json};
 
@@ -50,37 +52,127 @@ fn the_cap_counts_opencl_events_too() {
 }
 
 #[test]
-fn so_they_do_on_a_full_disk() {
-    let sandbox = Sandbox::new();
-    std::fs::create_dir(sandbox.path("disk")).unwrap();
-    let on_small_disk = |then: &str| {
-        sandbox.run(&["unshare", "-rm", "sh", "-ec", &format!("mount -t tmpfs -o size=1m none disk; {then}")])
-    };
-    needs!(
-        tool("unshare").ok().filter(|_| on_small_disk("true").status.success()).ok_or("a mount namespace")
-    );
+fn the_size_cap_keeps_the_beginning_and_the_crash_at_the_end() {
+    for cap in ["100kB", "2MB"] {
+        let sandbox = Sandbox::new();
+        let ran = sandbox.start_recording(&["--max-size", cap], &[workload(), "phases", "100000"]).wait();
+        assert_eq!(ran.status.signal(), Some(libc::SIGABRT));
+        assert_says(&ran.stderr, &["the middle of the run", "size cap", "crashing"]);
 
-    let ran = on_small_disk(&format!(
-        "{DEVPROF} record -o disk/trace -- {} spans 200000 3; cp -r disk/trace .",
-        workload()
-    ))
-    .ok();
-    assert_eq!(ran.stdout, "survived\n");
-    let report = sandbox.report(&["trace"]);
-    assert_eq!(kept_and(&report, "dropped"), 600_000);
-    assert_says(&ran.stderr, &["INCOMPLETE", "No space left"]);
-
-    // With no room for the tables, the raw files stay.
-    let fill = format!("{} everything; cat /dev/zero > disk/all; true", workload());
-    let ran = on_small_disk(&format!("{DEVPROF} record -o disk/raw sh -c '{fill}'; cp -r disk/raw .")).ok();
-    assert_says(&ran.stderr, &["matmul", "No space left", "devprof finish disk/raw"]);
-    crate::api::assert_everything(&sandbox.report(&["raw"]));
+        let report = sandbox.report(&["trace"]);
+        for phase in ["beginning", "end"] {
+            assert_has(row(&report, "ranges", phase), json!({"count": 10, "device_ns": 100}));
+        }
+        let middle = row(&report, "ranges", "middle");
+        assert_eq!(middle["device_ns"], 10 * number(&middle["count"]), "a range keeps all of its work");
+        assert_eq!(kept_and(&report, "dropped"), 3 * 100_020 + 1);
+        assert_has(&report["capture"], json!({"unfinished": 1, "processes": 1}));
+    }
 }
 
 #[test]
-fn a_limit_on_file_size_does_not_kill_the_program() {
+fn the_size_cap_keeps_the_first_and_the_last_of_many_processes() {
+    let script =
+        format!("{0} names first; for i in $(seq 30); do {0} spans 5000 1; done; {0} names last", workload());
+    let (_, report) = Sandbox::new().record(&["--max-size", "500kB"], &["sh", "-c", &script]);
+    for name in ["first", "last"] {
+        assert_eq!(row(&report, "ranges", name)["count"], 1);
+    }
+    assert_eq!(kept_and(&report, "dropped"), 30 * 5000 + 2);
+}
+
+/// Runs a script with a disk of this size at `disk`.
+fn on_small_disk(sandbox: &Sandbox, size: &str, script: &str) -> Needed<Ran> {
+    let mount = format!("mkdir -p disk; mount -t tmpfs -o size={size} none disk");
+    if !sandbox.run(&[&tool("unshare")?, "-rm", "sh", "-ec", &mount]).status.success() {
+        return Err("a mount namespace".into());
+    }
+    Ok(sandbox.run(&["unshare", "-rm", "sh", "-ec", &format!("{mount}; {script}")]).ok())
+}
+
+#[test]
+fn the_programs_checkpoint_still_fits_on_a_small_disk() {
+    let sandbox = Sandbox::new();
+    // The ranges alone would fill the disk.
+    let program = format!("{} spans 400000 3; head -c 7M /dev/zero > disk/checkpoint", workload());
+    let script = format!("{DEVPROF} record -o disk/trace sh -ec '{program}'; cp -r disk/trace .");
+    let ran = needs!(on_small_disk(&sandbox, "8m", &script));
+    assert_says(&ran.stderr, &["INCOMPLETE", "the disk is nearly full"]);
+    assert_eq!(kept_and(&sandbox.report(&["trace"]), "dropped"), 1_200_000);
+}
+
+#[test]
+fn a_disk_that_the_program_fills_loses_only_counted_events() {
+    let sandbox = Sandbox::new();
+    let program = format!(
+        "{0} everything; cat /dev/zero > disk/all; {0} spans 1000 1; rm disk/all; {0} names later; \
+         cat /dev/zero > disk/all; true",
+        workload()
+    );
+    let script = format!("{DEVPROF} record -o disk/raw sh -c '{program}'; cp -r disk/raw .");
+    let ran = needs!(on_small_disk(&sandbox, "16m", &script));
+    // With no room for the tables, the raw files stay.
+    assert_says(&ran.stderr, &["matmul", "No space left", "devprof finish disk/raw"]);
+    let report = sandbox.report(&["raw"]);
+    assert_eq!(report["capture"]["dropped"], 1000);
+    assert_eq!(row(&report, "kernels", "matmul")["count"], 4);
+    assert_eq!(row(&report, "ranges", "later")["count"], 1);
+}
+
+#[test]
+fn a_limit_on_file_size_only_makes_more_files() {
     let script = format!("ulimit -f 400; exec {} spans 200000 1", workload());
-    assert_eq!(kept_and(&Sandbox::new().record(&[], &["sh", "-c", &script]).1, "dropped"), 200_000);
+    let (_, report) = Sandbox::new().record(&[], &["sh", "-c", &script]);
+    assert_has(&report["capture"], json!({"complete": true, "events": 200_000}));
+}
+
+#[test]
+fn a_process_that_cannot_write_does_not_stop_the_others() {
+    let script = format!("(ulimit -f 2; {0} spans 1000 1); {0} spans 200000 1", workload());
+    let (ran, report) = Sandbox::new().record(&[], &["sh", "-c", &script]);
+    assert_eq!(ran.stdout, "survived\nsurvived\n");
+    assert_has(&report["capture"], json!({"events": 200_000, "dropped": 1000}));
+    assert_says(&report["capture"]["warnings"], &["ulimit -f"]);
+}
+
+#[test]
+fn recording_goes_on_once_a_process_has_descriptors_again() {
+    let script = format!("ulimit -n 64; exec {} starved 1", workload());
+    let (_, report) = Sandbox::new().record(&[], &["sh", "-c", &script]);
+    assert_eq!(row(&report, "ranges", "after")["count"], 200_000);
+    assert_eq!(kept_and(&report, "dropped"), 400_001);
+    assert_eq!(report["capture"]["unfinished"], 0);
+    assert_says(&report["capture"]["warnings"], &["Too many open files"]);
+}
+
+#[test]
+fn recording_begins_once_a_process_has_descriptors_at_all() {
+    let script = format!("ulimit -n 64; exec {} starved 0", workload());
+    let (_, report) = Sandbox::new().record(&[], &["sh", "-c", &script]);
+    assert_has(&report["capture"], json!({"complete": false, "events": 200_000}));
+    assert_says(&report["capture"]["warnings"], &["its first events are missing", "ulimit -n"]);
+}
+
+/// `limited` are the first words of a command that has too little memory for two million ranges.
+fn assert_is_finished_later(limited: &[&str]) {
+    let sandbox = Sandbox::on_disk().with("RAYON_NUM_THREADS", "2");
+    let script = format!("{} spans 2000000 1; exit 7", workload());
+    let ran = sandbox.run(&[limited, &[DEVPROF, "record", "-o", "trace", "sh", "-c", &script]].concat());
+    assert_eq!(ran.status.code(), Some(7), "{}", ran.stderr);
+    assert_says(&ran.stderr, &["lack of memory", "devprof finish trace"]);
+    sandbox.devprof(&["finish", "trace"]).ok();
+    assert_has(&sandbox.report(&["trace"])["capture"], json!({"complete": true, "events": 2_000_000}));
+}
+
+#[test]
+fn when_an_allocation_fails_record_still_exits_as_the_program_did() {
+    assert_is_finished_later(&["sh", "-c", r#"ulimit -d 40000; exec "$@""#, "sh"]);
+}
+
+#[test]
+fn when_the_system_kills_for_memory_record_still_exits_as_the_program_did() {
+    let group = needs!(Group::new("memory", [("memory.limit_in_bytes", "48M"), ("memory.max", "48M")]));
+    assert_is_finished_later(&group.around(&[]));
 }
 
 #[test]

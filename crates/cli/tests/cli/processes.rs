@@ -140,7 +140,7 @@ fn a_rocm_program_gets_the_rocprofv3_command() {
                  | cc -xc - -o app -L. -l:libamdhip64.so.6 -Wl,-rpath,$PWD";
     sandbox.run(&["sh", "-c", build]).ok();
     let (linked, _) = sandbox.record(&[], &["./app", "two words"]);
-    assert_says(&linked.stderr, &["rocprofv3 --sys-trace --output-format json -- ./app 'two words'"]);
+    assert_says(&linked.stderr, &["rocprofv3 --runtime-trace --output-format json -- ./app 'two words'"]);
     let (loaded, _) = sandbox.record(&[], &["sh", "-c", "LD_PRELOAD=./libamdhip64.so.6 sleep 2; true"]);
     assert_says(&loaded.stderr, &["uses ROCm", "rocprofv3"]);
 }

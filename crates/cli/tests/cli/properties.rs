@@ -113,7 +113,7 @@ fn order_storing_and_exporting_change_no_table() {
         let (folder, mut chrome, mut text) =
             (sandbox.path(&format!("stored{seed}")), Chrome::default(), Vec::new());
         std::fs::create_dir(&folder).unwrap();
-        Folder::create(&folder).and_then(|_| Part::new(&folder, 0).store(&trace)).unwrap();
+        Folder::create(&folder, &[]).and_then(|_| Part::new(&folder, 0).store(&trace)).unwrap();
         assert_eq!(
             report(&Part::new(&folder, 0).load().unwrap(), &options),
             report(&trace, &options),

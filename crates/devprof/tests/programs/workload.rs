@@ -15,6 +15,7 @@ fn main() {
     match words[0].as_str() {
         "everything" => everything(),
         "spans" => spans(number(1), number(2)),
+        "phases" => phases(number(1)),
         "endless" => endless(),
         "hang" => hang(),
         "paced" => paced(number(1)),
@@ -25,6 +26,8 @@ fn main() {
         "names" => words[1..].iter().for_each(|name| drop(span!(name))),
         #[cfg(unix)]
         "fork" => fork(),
+        #[cfg(unix)]
+        "starved" => starved(number(1)),
         #[cfg(unix)]
         "capture" => capture(),
         other => panic!("no workload is called {other}"),
@@ -80,6 +83,31 @@ fn spans(each: u64, threads: u64) {
         }
     });
     println!("survived");
+}
+
+/// Ten ranges, many, and ten more, each with a launch and its kernel. Then it crashes inside an op.
+fn phases(middle: u64) {
+    let queue = Queue::new(&Device::new(0, "device"), "main");
+    for (name, count) in [("beginning", 10), ("middle", middle), ("end", 10)] {
+        for _ in 0..count {
+            let _span = span!(name);
+            devprof::op("kernel").launch(&queue).1.finish(Timing::elapsed(Duration::from_nanos(10)));
+        }
+    }
+    let _op = devprof::op("crashing").begin();
+    std::process::abort();
+}
+
+/// Marks some ranges, then 200,000 while it has no free descriptor, and as many afterwards.
+#[cfg(unix)]
+fn starved(before: u64) {
+    (0..before).for_each(|_| drop(span!("before")));
+    let files: Vec<_> = std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()).collect();
+    (0..200_000).for_each(|_| drop(span!("starved")));
+    drop(files);
+    // The longest pause before a failed write is tried again.
+    sleep(Duration::from_secs(1));
+    (0..200_000).for_each(|_| drop(span!("after")));
 }
 
 /// Prints its id, and then how many spans it has ended.

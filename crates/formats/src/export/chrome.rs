@@ -15,6 +15,8 @@ const DAY_NS: i64 = 86_400_000_000_000;
 
 #[derive(Default)]
 pub struct Chrome {
+    /// The fingerprints of the inputs, by which a folder that holds both is not counted twice.
+    sources: Vec<String>,
     pids: Pids,
     /// Times count from here, since viewers read them as doubles. It is set by the first part.
     base_ns: Option<i64>,
@@ -41,6 +43,10 @@ fn quoted(value: impl Into<Value>) -> String {
 }
 
 impl Chrome {
+    pub fn made_from(sources: Vec<String>) -> Self {
+        Self { sources, ..Self::default() }
+    }
+
     fn event(&mut self, out: &mut dyn Write, members: fmt::Arguments) -> io::Result<()> {
         let lead = if std::mem::replace(&mut self.has_events, true) { "," } else { "" };
         write!(out, "{lead}\n{{{members}}}")
@@ -49,9 +55,10 @@ impl Chrome {
     fn begin(&mut self, out: &mut dyn Write, earliest_ns: i64) -> io::Result<i64> {
         if self.base_ns.is_none() {
             let base_ns = (earliest_ns / DAY_NS - 1).max(0) * DAY_NS;
+            let sources = quoted(self.sources.clone());
             write!(
                 out,
-                "{{\"devprofVersion\":1,\"displayTimeUnit\":\"ns\",\"baseTimeNanoseconds\":{base_ns},\"traceEvents\":["
+                "{{\"devprofVersion\":1,\"devprofSources\":{sources},\"displayTimeUnit\":\"ns\",\"baseTimeNanoseconds\":{base_ns},\"traceEvents\":["
             )?;
             self.base_ns = Some(base_ns);
         }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use devprof_trace::Folder;
 
-use super::{Error, Source, is_stdin};
+use super::{Error, Source, copies, is_stdin};
 
 /// Deep enough for TensorBoard's `plugins/profile/RUN/`.
 const MAX_DEPTH: usize = 8;
@@ -26,7 +26,7 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<Source>, Error> {
             return Err(Error::NotATrace { path: path.clone(), why: "it is an empty folder".into() });
         }
     }
-    Ok(sources)
+    Ok(copies::leave_out(sources))
 }
 
 fn reading(path: &Path) -> impl FnOnce(io::Error) -> Error {
@@ -79,7 +79,8 @@ fn has_better_twin(path: &Path, all: &BTreeSet<PathBuf>) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_there = |(end, other): &(&str, &str)| {
         name.strip_suffix(end)
-            .is_some_and(|stem| all.contains(&path.with_file_name(format!("{stem}{other}"))))
+            .map(|stem| path.with_file_name(format!("{stem}{other}")))
+            .is_some_and(|twin| all.contains(&twin) && !copies::is_export(&twin))
     };
     // JAX writes this one on request, beside the other two.
     let is_for_perfetto = name == "perfetto_trace.json.gz" && all.len() > 1;

@@ -2,6 +2,7 @@
 
 mod builder;
 mod chrome;
+mod copies;
 mod find;
 mod json;
 mod link;
@@ -15,6 +16,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use copies::{fingerprints, is_export};
 use devprof_trace::{Part, Trace};
 pub use find::find;
 use stream::Stream;
@@ -88,7 +90,7 @@ fn read(path: &Path) -> Result<Trace, Refusal> {
     let builder = match head.trim_ascii_start().first() {
         _ if head.starts_with(b"SQLite format 3\0") => match is_plain_file {
             true => nsys::read(path),
-            false => nsys::read(stream.spool()?.path()),
+            false => nsys::read(stream.spool()?.0.path()),
         },
         // Its first bytes may look like a blank line and a brace.
         _ if xplane::is_one(head) => xplane::read(&mut stream),
@@ -117,6 +119,7 @@ fn read(path: &Path) -> Result<Trace, Refusal> {
         }),
         (builder, _) => builder.map(link::finish),
     }?;
+    devprof_trace::mask_secrets(&mut trace.capture);
     if let Some(failure) = stream.failure {
         trace.capture.gaps.push(match failure.kind() {
             io::ErrorKind::UnexpectedEof => "the compressed file is cut short".into(),

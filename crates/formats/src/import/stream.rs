@@ -2,6 +2,7 @@
 
 use std::io::{self, Cursor, Read, Write};
 
+use devprof_trace::drafts::Draft;
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use tempfile::NamedTempFile;
 
@@ -137,12 +138,13 @@ impl Stream {
     }
 
     /// For a reader that must seek.
-    pub(super) fn spool(&mut self) -> io::Result<NamedTempFile> {
-        let (mut file, mut block) = (NamedTempFile::new()?, vec![0; 1 << 20]);
+    pub(super) fn spool(&mut self) -> io::Result<(NamedTempFile, Draft)> {
+        let (mut file, draft) = Draft::create(NamedTempFile::new)?;
+        let mut block = vec![0; 1 << 20];
         while let len @ 1.. = self.take_into(&mut block) {
             file.write_all(&block[..len])
                 .map_err(|cause| io::Error::other(format!("no room to unpack it in TMPDIR ({cause})")))?;
         }
-        Ok(file)
+        Ok((file, draft))
     }
 }

@@ -1,4 +1,4 @@
-//! ggml, and so llama.cpp: the functions that this library stands in for when it is preloaded.
+//! ggml, and so llama.cpp: the functions that the preloaded library, `preload.c`, hands on to this one.
 //!
 //! Each takes at most five words, which are passed on untouched. A C++ exception may pass through them.
 
@@ -13,24 +13,18 @@ use resolve::{Call, Hook};
 
 macro_rules! hooks {
     ($($name:ident => $handle:expr;)*) => {$(
-        /// It adds its return address as a sixth argument, since the real function is the one that its caller would have got.
-        #[unsafe(naked)]
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name() {
-            extern "C-unwind" fn hook(a: usize, b: usize, c: usize, d: usize, e: usize, caller: usize) -> usize {
-                static HOOK: Hook = Hook::new(concat!(stringify!($name), "\0"));
-                let call = Call { site: HOOK.site(caller), words: [a, b, c, d, e] };
-                let handle: fn(&Call) -> usize = $handle;
-                handle(&call)
-            }
-            #[cfg(target_arch = "x86_64")]
-            std::arch::naked_asm!("mov r9, [rsp]", "jmp {}", sym hook);
-            #[cfg(target_arch = "aarch64")]
-            std::arch::naked_asm!("mov x5, x30", "b {}", sym hook);
+        /// `caller` is the return address, since the real function is the one that the caller would have got.
+        #[unsafe(export_name = concat!("devprof_", stringify!($name)))]
+        extern "C-unwind" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize, caller: usize) -> usize {
+            static HOOK: Hook = Hook::new(concat!(stringify!($name), "\0"));
+            let call = Call { site: HOOK.site(caller), words: [a, b, c, d, e] };
+            let handle: fn(&Call) -> usize = $handle;
+            handle(&call)
         }
     )*};
 }
 
+// `preload.c` has the same list.
 hooks! {
     ggml_backend_sched_graph_compute_async => graph::step;
     ggml_backend_sched_synchronize => graph::wait;

@@ -1,7 +1,6 @@
-//! Finding the real function. A back end that was loaded with `dlopen` is not behind us in the search order, and a process may
-//! have several ggmls, so each place that calls us is looked up by itself.
+//! Remembering the real function. A process may have several ggmls, so each place that calls us has its own.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
@@ -31,28 +30,29 @@ pub(super) struct Call {
     pub(super) words: [usize; 5],
 }
 
-/// How many libraries have been closed. No address is trusted from one era to the next. Keeping them loaded instead would
-/// give a later ggml an earlier one's parts.
-static ERA: AtomicU64 = AtomicU64::new(0);
-
-/// # Safety
-/// As for the real `dlclose`.
-unsafe fn close(handle: *mut c_void) -> c_int {
-    // SAFETY: the C library has it, behind us.
-    unsafe {
-        std::mem::transmute::<*mut c_void, unsafe extern "C" fn(*mut c_void) -> c_int>(libc::dlsym(
-            libc::RTLD_NEXT,
-            c"dlclose".as_ptr(),
-        ))(handle)
-    }
+/// What the preloaded library lends to this one.
+#[repr(C)]
+struct Preloaded {
+    /// How many libraries have been closed. No address is trusted from one era to the next. Keeping them loaded
+    /// instead would give a later ggml an earlier one's parts.
+    era: AtomicU64,
+    /// The real function of this name, for a call from this address; or null.
+    find: unsafe extern "C" fn(*const c_char, usize) -> Option<Real>,
+    /// The real `dlclose`, which begins no new era.
+    close: unsafe extern "C" fn(*mut c_void) -> c_int,
 }
 
+static PRELOADED: OnceLock<&'static Preloaded> = OnceLock::new();
+
+/// The preloaded library calls this before any hook.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
-    // SAFETY: the program's own call.
-    let result = unsafe { close(handle) };
-    ERA.fetch_add(1, Release);
-    result
+extern "C" fn devprof_preloaded(preloaded: &'static Preloaded) {
+    PRELOADED.get_or_init(|| preloaded);
+}
+
+#[inline]
+fn preloaded() -> &'static Preloaded {
+    PRELOADED.wait()
 }
 
 /// A loaded library.
@@ -60,11 +60,11 @@ unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
 pub(super) struct Library(usize);
 
 impl Library {
-    fn named(path: *const libc::c_char) -> Option<Self> {
+    fn named(path: *const c_char) -> Option<Self> {
         // SAFETY: reopening a loaded library runs no code. Its handle lasts while the program has it open.
         let handle = unsafe { libc::dlopen(path, libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
         // SAFETY: it only undoes that.
-        (!handle.is_null() && unsafe { close(handle) } == 0).then_some(Self(handle.addr()))
+        (!handle.is_null() && unsafe { (preloaded().close)(handle) } == 0).then_some(Self(handle.addr()))
     }
 
     fn holding(address: usize) -> Option<Self> {
@@ -75,27 +75,14 @@ impl Library {
         }
     }
 
-    /// From it or what it links to, and never our own. `name` ends in a zero.
+    /// From it or what it links to. `name` ends in a zero.
     pub(super) fn symbol(self, name: &str) -> Option<usize> {
-        // SAFETY: the handle is open, or is `RTLD_NEXT`.
-        let address = unsafe {
-            libc::dlsym(self.0 as *mut c_void, CStr::from_bytes_with_nul(name.as_bytes()).ok()?.as_ptr())
-        }
-        .addr();
+        let name = CStr::from_bytes_with_nul(name.as_bytes()).ok()?;
+        // SAFETY: the handle is open.
+        let address = unsafe { libc::dlsym(self.0 as *mut c_void, name.as_ptr()) }.addr();
         // SAFETY: it only forgets our own failure, which the program would take for one of its own.
         unsafe { libc::dlerror() };
-        (address != 0 && Self::holding(address) != Self::holding(Self::named as *const () as usize))
-            .then_some(address)
-    }
-
-    /// For a caller that left no return address of its own.
-    fn any_with(name: &str) -> Option<usize> {
-        let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
-        let code = maps
-            .lines()
-            .filter(|line| line.contains(" r-xp "))
-            .filter_map(|line| usize::from_str_radix(line.split('-').next()?, 16).ok());
-        code.filter_map(Self::holding).find_map(|library| library.symbol(name))
+        (address != 0).then_some(address)
     }
 }
 
@@ -107,7 +94,7 @@ impl Hook {
     #[inline]
     pub(super) fn site(&'static self, caller: usize) -> &'static Site {
         // SAFETY: sites are leaked.
-        let (newest, era) = (unsafe { self.newest.load(Acquire).as_ref() }, ERA.load(Acquire));
+        let (newest, era) = (unsafe { self.newest.load(Acquire).as_ref() }, preloaded().era.load(Acquire));
         let mut current = std::iter::successors(newest, |site| site.older).take_while(|site| site.era == era);
         current.find(|site| site.caller == caller).unwrap_or_else(|| self.add(newest, caller, era))
     }
@@ -115,14 +102,8 @@ impl Hook {
     /// Of two that are added at once, one is lost, and is added again later.
     #[cold]
     fn add(&self, older: Option<&'static Site>, caller: usize, era: u64) -> &'static Site {
-        // The loader looks among the global libraries first, and then among the caller's own.
-        let own = || Library::holding(caller)?.symbol(self.name);
-        let address = Library(libc::RTLD_NEXT.addr())
-            .symbol(self.name)
-            .or_else(own)
-            .or_else(|| Library::any_with(self.name));
-        // SAFETY: it is the function of that name, and extra arguments in registers do no harm.
-        let real = address.map(|address| unsafe { std::mem::transmute::<usize, Real>(address) });
+        // SAFETY: the name ends in a zero. Extra arguments in registers do the function no harm.
+        let real = unsafe { (preloaded().find)(self.name.as_ptr().cast(), caller) };
         let site = Box::leak(Box::new(Site { caller, era, real, ggml: OnceLock::new(), older }));
         self.newest.store(site, Release);
         site

@@ -13,7 +13,10 @@ pub(crate) struct FileName {
 }
 
 impl FileName {
-    fn parse(name: &str) -> Option<Self> {
+    /// Logs are numbered from here once the head of the run has ended.
+    pub(crate) const FIRST_TAIL_LOG: u64 = 1_000_000_000;
+
+    pub(crate) fn parse(name: &str) -> Option<Self> {
         let (stream, lane, log) = match *name.split('.').collect::<Vec<_>>() {
             [stream, lane, "live"] => (stream, lane, None),
             [stream, lane, log, "log"] => (stream, lane, Some(log.parse().ok()?)),
@@ -37,6 +40,10 @@ impl FileName {
     /// The file that stays mapped for as long as the stream's process lives.
     pub(crate) fn is_anchor(&self) -> bool {
         self.lane == 0 && self.log.is_none()
+    }
+
+    pub(crate) fn is_tail_log(&self) -> bool {
+        self.log.is_some_and(|number| number >= Self::FIRST_TAIL_LOG)
     }
 
     pub(crate) fn path(&self, folder: &Path) -> std::path::PathBuf {

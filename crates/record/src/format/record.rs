@@ -216,6 +216,8 @@ tagged! {
         30 CaptureRange { begins: bool },
         /// The process has a device to trace. If it `is_late`, that begins only now, though the window was open earlier.
         31 Attached { is_late: bool },
+        /// The process is a worker, such as a data loader's, which ends by `_exit` when all is well.
+        32 Worker {},
     }
 }
 

@@ -29,8 +29,10 @@ impl Mapping {
 
     /// Writes real zeros, as a store into a hole of a full disk would kill the program with SIGBUS.
     fn extend(mut file: File, len: usize) -> io::Result<Self> {
-        super::check_file_limit(len as u64)?;
         let had = file.metadata()?.len();
+        if had < len as u64 {
+            super::check_file_limit(len as u64)?;
+        }
         if let Err(error) = file.write_all(&vec![0; len.saturating_sub(had as usize)]) {
             let _ = file.set_len(had);
             return Err(error);

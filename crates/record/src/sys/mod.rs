@@ -32,7 +32,11 @@ pub struct ProcessId {
 pub struct ProcessStatus {
     pub id: ProcessId,
     pub parent: u32,
+    /// It has not called `exec` since it was forked.
+    pub is_fork: bool,
 }
+
+const PF_FORKNOEXEC: u64 = 0x40;
 
 impl ProcessStatus {
     pub fn of(pid: u32) -> Option<Self> {
@@ -41,8 +45,9 @@ impl ProcessStatus {
         // The name before the fields may itself hold spaces and brackets.
         let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
         let parent = fields.nth(1)?.parse().ok()?;
-        let started = fields.nth(17)?.parse().ok()?;
-        Some(Self { id: ProcessId { pid, started }, parent })
+        let flags: u64 = fields.nth(4)?.parse().ok()?;
+        let started = fields.nth(12)?.parse().ok()?;
+        Some(Self { id: ProcessId { pid, started }, parent, is_fork: flags & PF_FORKNOEXEC != 0 })
     }
 }
 

@@ -1,6 +1,7 @@
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io;
+use std::path::Path;
 
 /// A monotonic clock that time daemons do not slew, in nanoseconds.
 pub fn steady_ns() -> u64 {
@@ -50,11 +51,30 @@ fn text(fill: impl FnOnce(*mut libc::c_char, usize) -> libc::c_int) -> String {
 }
 
 /// Refuses a file size past `ulimit -f`, where a write would kill the program with SIGXFSZ.
-pub(crate) fn check_file_limit(len: u64) -> io::Result<()> {
+pub fn check_file_limit(len: u64) -> io::Result<()> {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
     // SAFETY: `limit` is writable.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
     if u128::from(len) > limit.rlim_cur as u128 { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
+}
+
+/// Whether this process can open no more files for now.
+pub(crate) fn lacks_descriptors() -> bool {
+    File::open("/").is_err_and(|error| matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)))
+}
+
+/// The space that is left for this user on the disk of `folder`, if its file system tells.
+pub(crate) fn free_bytes(folder: &Path) -> Option<u64> {
+    let folder = CString::new(folder.as_os_str().as_encoded_bytes()).ok()?;
+    // SAFETY: a zeroed `statvfs` is valid, and the call only fills it.
+    let disk = unsafe {
+        let mut disk = std::mem::zeroed::<libc::statvfs>();
+        libc::statvfs(folder.as_ptr(), &mut disk);
+        disk
+    };
+    // Some, such as ramfs and many FUSE mounts, give no size at all.
+    let free = u128::from(disk.f_bavail) * u128::from(disk.f_frsize);
+    u64::try_from(free).ok().filter(|_| disk.f_blocks > 0)
 }
 
 /// Turns copy-on-write off for an empty file. On Btrfs each rewrite of a mapped page otherwise needs new

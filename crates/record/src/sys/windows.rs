@@ -1,11 +1,14 @@
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::windows::ffi::OsStrExt;
+use std::path::Path;
 
 #[link(name = "kernel32")]
 unsafe extern "system" {
     safe fn QueryPerformanceCounter(count: &mut i64) -> i32;
     safe fn QueryPerformanceFrequency(frequency: &mut i64) -> i32;
     safe fn GetCurrentThreadId() -> u32;
+    fn GetDiskFreeSpaceExW(folder: *const u16, for_user: &mut u64, total: &mut u64, free: &mut u64) -> i32;
 }
 
 unsafe extern "C" {
@@ -33,8 +36,22 @@ pub fn host_name() -> String {
 }
 
 /// Windows has no limit on file size that ends a process.
-pub(crate) fn check_file_limit(_len: u64) -> io::Result<()> {
+pub fn check_file_limit(_len: u64) -> io::Result<()> {
     Ok(())
+}
+
+/// A process on Windows may have millions of handles.
+pub(crate) fn lacks_descriptors() -> bool {
+    false
+}
+
+/// The space that is left for this user on the disk of `folder`.
+pub(crate) fn free_bytes(folder: &Path) -> Option<u64> {
+    let folder: Vec<u16> = folder.as_os_str().encode_wide().chain([0]).collect();
+    let mut for_user = 0;
+    // SAFETY: the name ends in a zero.
+    let is_known = unsafe { GetDiskFreeSpaceExW(folder.as_ptr(), &mut for_user, &mut 0, &mut 0) } != 0;
+    is_known.then_some(for_user)
 }
 
 /// NTFS rewrites in place.

@@ -35,9 +35,13 @@ impl Declared {
             .fetch_update(Relaxed, Relaxed, |word| (word == 0).then(|| NEXT.fetch_add(1, Relaxed).into()));
         let id = self.0.load(Relaxed) as u32;
         // Two threads may both get here; a repeated declaration is harmless.
+        let lost_before = stream.lost_declarations();
         declare(id);
-        self.0
-            .store(u64::from(stream.generation) << 32 | u64::from(id), std::sync::atomic::Ordering::Release);
+        // One that found no room is made again at its next use.
+        if stream.lost_declarations() == lost_before {
+            let declared = u64::from(stream.generation) << 32 | u64::from(id);
+            self.0.store(declared, std::sync::atomic::Ordering::Release);
+        }
         id
     }
 }

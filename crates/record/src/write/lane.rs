@@ -9,16 +9,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use super::prune;
+use super::retry::Retry;
 use crate::clock::{self, Ticks};
 use crate::format::chunk::{self, HEADER_BYTES, Header};
 use crate::format::file_name::FileName;
 use crate::format::live::{self, Words};
 use crate::format::{EventId, Output, Record, Short, first_word, whole_span};
-use crate::session::{Halt, Session};
+use crate::room::Shortage;
+use crate::session::Session;
 use crate::settings::KeepLast;
 use crate::sys::{self, Mapping};
 
-/// A log is read whole, and keep-last removes one at a time.
+/// A log is read whole, and pruning removes one at a time.
 const MAX_LOG_BYTES: u64 = 8 << 20;
 
 pub(super) struct Lane {
@@ -43,7 +45,9 @@ pub(super) struct Lane {
     log: FileName,
     log_bytes: u64,
     log_began_ns: u64,
-    stuck: bool,
+    /// When the chunk began to fill, which says whether it belongs to the head of the run.
+    chunk_began_ns: u64,
+    retry: Retry,
 }
 
 impl Words for Mapping {
@@ -59,7 +63,8 @@ impl Words for Mapping {
 }
 
 impl Lane {
-    pub(super) fn create(session: &Arc<Session>, stream: (u64, u32), lane: u32) -> Result<Self, Halt> {
+    pub(super) fn create(session: &Arc<Session>, stream: (u64, u32), lane: u32) -> Result<Self, Shortage> {
+        let chunk_began_ns = sys::steady_ns();
         let live = FileName { stream, lane, log: None };
         let chunk = within_cap(session, chunk::MIN_BYTES, || {
             Mapping::create(&live.path(session.folder()), &Header::empty(lane), chunk::MIN_BYTES)
@@ -80,7 +85,8 @@ impl Lane {
             log: FileName { log: Some(0), ..live },
             log_bytes: 0,
             log_began_ns: sys::steady_ns(),
-            stuck: false,
+            chunk_began_ns,
+            retry: Retry::default(),
         })
     }
 
@@ -235,43 +241,69 @@ impl Lane {
         live::commit(&self.chunk, used);
     }
 
-    /// Moves the chunk's records to the log. Failing that, halts the session.
+    /// Makes room in the chunk. If that fails, it is tried again with a later record.
     #[cold]
     fn empty(&mut self) -> bool {
-        if self.stuck {
-            return false;
-        }
-        let _errno = sys::KeepErrno::new();
-        if let Err(why) = self.write_out() {
-            self.session.halt(why);
-            self.stuck = true;
-            return false;
+        let session = Arc::clone(&self.session);
+        let mut retry = std::mem::take(&mut self.retry);
+        let is_empty = retry.attempt(&session, || self.try_empty()).is_some();
+        self.retry = retry;
+        is_empty
+    }
+
+    fn try_empty(&mut self) -> Result<(), Shortage> {
+        match self.write_out() {
+            Ok(()) => {}
+            // Nothing older is left to remove, so these events make way for newer ones.
+            Err(Shortage::SizeCap | Shortage::LowDisk) if self.log.lane != 0 => {
+                if self.session.fixed.keep_last.is_none() {
+                    self.session.shorten_head(self.chunk_began_ns);
+                }
+                self.session.note_removal();
+            }
+            Err(why) => return Err(why),
         }
         live::reuse(&self.chunk, self.chunk.word(chunk::SEQUENCE).load(Ordering::Relaxed) + 1, self.next);
         self.used = HEADER_BYTES;
-        (self.base_lasts, self.begun, self.thread_written) = (0, 0, false);
+        self.base_lasts = 0;
+        self.begun = 0;
+        self.thread_written = false;
+        self.chunk_began_ns = sys::steady_ns();
         self.grow();
-        true
+        Ok(())
     }
 
-    fn write_out(&mut self) -> Result<(), Halt> {
-        if self.log_is_full() {
-            self.log.log = self.log.log.map(|number| number + 1);
-            (self.log_bytes, self.log_began_ns) = (0, sys::steady_ns());
-            prune::prune(&self.session, 0);
+    /// Appends the chunk to the log.
+    fn write_out(&mut self) -> Result<(), Shortage> {
+        let is_tail = self.session.head_end().is_some_and(|end| self.chunk_began_ns >= end);
+        if is_tail && !self.log.is_tail_log() {
+            self.begin_log(FileName::FIRST_TAIL_LOG);
+        } else if self.log_is_full() {
+            self.begin_log(self.log.log.map_or(0, |number| number + 1));
         }
-        // SAFETY: the committed bytes are inside the mapping, and only this thread writes to them.
-        let bytes = || unsafe { std::slice::from_raw_parts(self.chunk.start(), self.used) };
-        self.chunk.word(chunk::CHECKSUM).store(chunk::checksum(bytes()), Ordering::Relaxed);
         within_cap(&self.session, self.used, || {
             sys::check_file_limit(self.log_bytes + self.used as u64)?;
             // Opened anew each time, as the program may close any descriptor that we keep.
             let mut log =
                 File::options().create(true).append(true).open(self.log.path(self.session.folder()))?;
-            log.write_all(bytes()).inspect_err(|_| drop(log.set_len(self.log_bytes)))
+            let whole_chunks = log.metadata()?.len();
+            self.chunk.word(chunk::CHECKSUM).store(chunk::checksum(self.committed()), Ordering::Relaxed);
+            log.write_all(self.committed()).inspect_err(|_| drop(log.set_len(whole_chunks)))
         })?;
         self.log_bytes += self.used as u64;
         Ok(())
+    }
+
+    fn committed(&self) -> &[u8] {
+        // SAFETY: the committed bytes are inside the mapping, and only this thread writes to them.
+        unsafe { std::slice::from_raw_parts(self.chunk.start(), self.used) }
+    }
+
+    fn begin_log(&mut self, number: u64) {
+        self.log.log = Some(number);
+        self.log_bytes = 0;
+        self.log_began_ns = sys::steady_ns();
+        prune::prune(&self.session, 0);
     }
 
     fn log_is_full(&self) -> bool {
@@ -281,10 +313,12 @@ impl Lane {
             {
                 1
             }
-            Some(_) => MAX_LOG_BYTES.min(self.session.kept_bytes() / 16),
-            None => MAX_LOG_BYTES,
+            _ if self.session.recycles() => MAX_LOG_BYTES.min(self.session.kept_bytes() / 16),
+            _ => MAX_LOG_BYTES,
         };
-        self.log_bytes >= most
+        // `ulimit -f` is a limit on each file, so it only calls for more of them.
+        let is_at_file_limit = sys::check_file_limit(self.log_bytes + self.used as u64).is_err();
+        self.log_bytes >= most || self.log_bytes > 0 && is_at_file_limit
     }
 
     /// Gives a lane that has proved busy a larger chunk, if there is room for one.
@@ -304,14 +338,17 @@ impl Lane {
     }
 }
 
-/// Runs `write`, which adds `bytes` to the session's files, if the size cap allows it.
-fn within_cap<T>(session: &Session, bytes: usize, write: impl FnOnce() -> io::Result<T>) -> Result<T, Halt> {
+/// Runs `write`, which adds `bytes` to the session's files, if the size cap and the disk allow it.
+fn within_cap<T>(
+    session: &Session,
+    bytes: usize,
+    write: impl FnOnce() -> io::Result<T>,
+) -> Result<T, Shortage> {
     let bytes = bytes as u64;
+    session.check_disk_if_due();
     if session.used_bytes().saturating_add(bytes) > session.kept_bytes() {
         prune::prune(session, bytes);
     }
-    if !session.reserve(bytes) {
-        return Err(Halt::SizeCap);
-    }
-    write().inspect_err(|_| session.release(bytes)).map_err(Halt::from)
+    session.reserve(bytes)?;
+    write().inspect_err(|_| session.release(bytes)).map_err(Shortage::from)
 }

@@ -6,6 +6,7 @@ mod process;
 mod prune;
 mod repeats;
 pub mod reported;
+mod retry;
 pub mod signposts;
 mod state;
 mod stream;
@@ -17,7 +18,7 @@ mod window;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use declare::{Device, DeviceClock, Name, Queue, Site};
-pub use process::{Started, flush, is_sync, start, start_anew, stop};
+pub use process::{Started, flush, is_sync, say_if_moved, start, start_anew, stop};
 pub use state::{is_active, is_recording, is_wanted};
 pub use window::{Window, begin_range, end_range, tell_injected, trigger, window};
 
@@ -148,7 +149,7 @@ fn launch_as(
     }
     let mut restate_memory = false;
     let id = thread::open(Some(at), |stream| {
-        restate_memory = stream.is_partial && queue.device().memory_is_due();
+        restate_memory = stream.is_partial() && queue.device().memory_is_due();
         if is_alike {
             return Record::LaunchAlike { by, kind, queue: queue.id(stream) };
         }

@@ -8,14 +8,16 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::lane::Lane;
+use super::retry::Retry;
 use super::state::{EARLY, HALTED, RANGED, RECORDING, State, UNSET, WATCHING, WINDOW_START};
 use super::stream::Stream;
 use super::thread::{self, Inside};
 use super::watch::Watch;
 use super::{say, signposts, window};
-use crate::folder::{Claim, Refusal};
+use crate::claim::Claim;
+use crate::folder::Refusal;
 use crate::format::Record;
-use crate::session::{Ending, Halt, Session};
+use crate::session::{Ending, Session};
 use crate::settings::{self, Limits};
 use crate::sys::{self, ProcessId};
 
@@ -24,11 +26,14 @@ static PROCESS: AtomicPtr<OnceLock<Process>> = AtomicPtr::new(null_mut());
 /// The running recording's session, for a forked child to carry on in. The recording keeps it alive.
 static SESSION: AtomicPtr<Session> = AtomicPtr::new(null_mut());
 static GENERATION: AtomicU32 = AtomicU32::new(0);
+static SAW_FORK: AtomicBool = AtomicBool::new(false);
 
 struct Process {
     recording: Mutex<Option<Recording>>,
     watch: Watch,
     sync: bool,
+    /// It had no free descriptor at its first event, so each later one tries again to begin the recording.
+    began_starved: bool,
 }
 
 struct Recording {
@@ -39,6 +44,8 @@ struct Recording {
     /// Whether the session ends when this process stops recording.
     leads: bool,
     from_code: bool,
+    /// For making the stream and its lanes.
+    retry: Retry,
 }
 
 /// Nothing that we guard is left half changed by a panic.
@@ -60,7 +67,10 @@ fn process() -> &'static Process {
 /// Reads the environment, if this process has not yet.
 pub(super) fn set_up() {
     if let Some(_inside) = Inside::enter() {
-        process();
+        let process = process();
+        if process.began_starved {
+            process.begin_late();
+        }
     }
 }
 
@@ -71,14 +81,38 @@ impl Process {
             recording: Mutex::default(),
             watch: Watch::from_environment(),
             sync: settings::switch(settings::SYNC),
+            began_starved: false,
         };
-        let recording = inherited().or_else(from_environment);
+        let inherited = inherited();
+        let is_asked =
+            [settings::SESSION, settings::OUTPUT].iter().any(|name| std::env::var_os(name).is_some());
+        if inherited.is_none() && is_asked && sys::lacks_descriptors() {
+            install_handlers();
+            process.began_starved = true;
+            return process;
+        }
+        let recording = inherited.or_else(from_environment);
         if recording.is_some() || process.watch.is_on() {
             install_handlers();
         }
         process.publish(recording.as_ref());
         process.recording = Mutex::new(recording);
         process
+    }
+
+    fn begin_late(&self) {
+        let _errno = sys::KeepErrno::new();
+        let mut current = lock(&self.recording);
+        if !State::load().has(UNSET) || sys::lacks_descriptors() {
+            return;
+        }
+        *current = from_environment();
+        self.publish(current.as_ref());
+        if let Some(stream) = current.as_mut().and_then(Recording::stream) {
+            let text =
+                "a process had no free file descriptor, so its first events are missing; raise `ulimit -n`";
+            stream.write(&Record::Gap { text });
+        }
     }
 
     fn publish(&self, recording: Option<&Recording>) {
@@ -100,7 +134,7 @@ impl Process {
 impl Recording {
     fn new(session: Arc<Session>, leads: bool) -> Self {
         let generation = GENERATION.fetch_add(1, Relaxed) + 1;
-        Self { session, generation, stream: None, leads, from_code: false }
+        Self { session, generation, stream: None, leads, from_code: false, retry: Retry::default() }
     }
 
     /// A recording that no `devprof record` watches over.
@@ -114,17 +148,14 @@ impl Recording {
 
     fn stream(&mut self) -> Option<Arc<Stream>> {
         if self.stream.is_none() {
-            let _errno = sys::KeepErrno::new();
-            let stream =
-                self.session.halted().map_or_else(|| Stream::create(&self.session, self.generation), Err);
-            self.stream = stream.inspect_err(|&why| self.halt(why)).ok().map(Arc::new);
+            if self.session.is_closed() {
+                State::change(self.generation, HALTED, 0);
+                return None;
+            }
+            let create = || Stream::create(&self.session, self.generation);
+            self.stream = self.retry.attempt(&self.session, create).map(Arc::new);
         }
         self.stream.clone()
-    }
-
-    fn halt(&self, why: Halt) {
-        self.session.halt(why);
-        State::change(self.generation, HALTED, 0);
     }
 
     fn end(&self) {
@@ -136,6 +167,14 @@ impl Recording {
             self.session.set_ending(Some(Ending::Stopped));
         }
     }
+}
+
+/// Whether this process is a fork that still runs its parent's program, or was spawned by Python's
+/// `multiprocessing`. Linux also tells of a fork that came before the recorder was set up.
+pub(super) fn is_worker() -> bool {
+    SAW_FORK.load(Relaxed)
+        || sys::ProcessStatus::of(std::process::id()).is_some_and(|status| status.is_fork)
+        || std::env::args_os().any(|word| word == "--multiprocessing-fork")
 }
 
 fn inherited() -> Option<Recording> {
@@ -169,10 +208,15 @@ fn from_environment() -> Option<Recording> {
     let claim =
         Claim { family: Some(family_root()), ..Claim::new(Limits::from_environment(), command_line()) };
     let session = claim.at_or_after(&wanted).inspect_err(|why| cannot(&wanted, why)).ok()?;
-    if session.is_new && session.trace().file_name() != wanted.file_name() {
+    say_if_moved(&session, &wanted);
+    Some(Recording::unsupervised(session))
+}
+
+/// Tells the user if a session is not in the folder that was asked for.
+pub fn say_if_moved(session: &Session, wanted: &Path) {
+    if session.is_new && std::path::absolute(wanted).is_ok_and(|wanted| wanted != session.trace()) {
         say(&format!("{} is taken, so this run goes into {}", wanted.display(), session.trace().display()));
     }
-    Some(Recording::unsupervised(session))
 }
 
 /// The highest ancestor that is this same program with the same output: workers that it forks share its
@@ -190,11 +234,12 @@ fn family_root() -> ProcessId {
 }
 
 fn command_line() -> String {
-    std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect::<Vec<_>>().join(" ")
+    devprof_text::command_line(std::env::args_os())
 }
 
 fn install_handlers() {
     extern "C" fn after_fork() {
+        SAW_FORK.store(true, Relaxed);
         PROCESS.store(null_mut(), Relaxed);
         State::store(0, UNSET);
         thread::forget();
@@ -229,6 +274,8 @@ pub enum Started {
     Outer(PathBuf),
     /// The code has started one into this folder and not stopped it.
     Already(PathBuf),
+    /// This rank of a job cannot write the folder, and has said so. An error would end the whole job.
+    Unrecorded,
 }
 
 /// Starts a recording from code. One that this process made earlier in the same folder is added to.
@@ -248,7 +295,17 @@ fn start_as(trace: &Path, claim: Claim) -> Result<Started, Refusal> {
     if let Some(Recording { session, from_code, .. }) = &*current {
         return Ok(if *from_code { Started::Already } else { Started::Outer }(session.trace().to_owned()));
     }
-    let session = claim.at(trace)?;
+    let session = match (claim.at_chosen(trace), claim.launcher.rank) {
+        (Err(why), Some(rank)) => {
+            let trace = trace.display();
+            say(&format!(
+                "warning: rank {rank} runs unrecorded: cannot record into {trace}: {why}; choose another folder"
+            ));
+            return Ok(Started::Unrecorded);
+        }
+        (session, _) => session?,
+    };
+    say_if_moved(&session, trace);
     let recording = current.insert(Recording { from_code: true, ..Recording::unsupervised(session) });
     install_handlers();
     process.publish(Some(recording));
@@ -316,6 +373,6 @@ pub(super) fn take_lane() -> Option<(Arc<Stream>, Lane)> {
     let mut current = lock(&process().recording);
     let recording = current.as_mut()?;
     let stream = recording.stream()?;
-    let lane = stream.take_lane().inspect_err(|&why| recording.halt(why)).ok()?;
+    let lane = recording.retry.attempt(&recording.session, || stream.take_lane())?;
     Some((stream, lane))
 }

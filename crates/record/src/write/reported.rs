@@ -128,10 +128,10 @@ pub fn memory(at: Ticks, device: &Device, buffer: u64, is_free: bool, bytes: u64
     });
 }
 
-/// States the memory in use, if keep-last may remove the allocations themselves.
+/// States the memory in use, if the allocations themselves may be removed to make room.
 pub fn restate_memory(device: &Device, time: u64) {
-    let keeps_last = process::with_session(|session| session.fixed.keep_last.is_some());
-    if keeps_last == Some(true) && device.memory_is_due() {
+    let recycles = process::with_session(|session| session.recycles());
+    if recycles == Some(true) && device.memory_is_due() {
         memory(clock::now(), device, 0, false, 0, time);
     }
 }

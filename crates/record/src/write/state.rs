@@ -10,7 +10,7 @@ use crate::sys;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct State(u32);
 
-/// The environment has not been read, or the process has just forked.
+/// The environment has not been read, the process has just forked, or it has no descriptor to begin with.
 pub(super) const UNSET: u32 = 1;
 pub(super) const RECORDING: u32 = 2;
 /// A log, a summary or waiting was asked for.
@@ -19,7 +19,7 @@ pub(super) const WATCHING: u32 = 4;
 pub(super) const EARLY: u32 = 8;
 /// After the window.
 pub(super) const LATE: u32 = 16;
-/// Out of room: new events are counted as dropped.
+/// The session is closed: new events are counted as dropped.
 pub(super) const HALTED: u32 = 32;
 /// Only capture ranges are recorded.
 pub(super) const RANGED: u32 = 64;

@@ -170,7 +170,7 @@ pub(super) fn close<'a>(id: EventId, at: Ticks, record: impl FnOnce(&Stream) -> 
         None => process::stream().is_some_and(|stream| stream.owns(id)),
     };
     if lost {
-        process::with_session(|session| session.count_lost_end());
+        process::with_session(|session| session.count_lost_end(at));
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::{is_recording, process, warn};
 use crate::format::Record;
-use crate::session::{Halt, Session};
+use crate::session::Session;
 use crate::settings::{CaptureRanges, Trigger};
 use crate::sys;
 
@@ -99,14 +99,14 @@ pub enum Window {
 }
 
 pub fn window() -> Window {
-    let Some((time, halt)) =
-        process::with_session(|session| (session.fixed.window.clone(), session.halted()))
+    let Some((time, is_closed)) =
+        process::with_session(|session| (session.fixed.window.clone(), session.is_closed()))
     else {
         return Window::Over;
     };
     let (now, passed) = (sys::steady_ns(), unpack(EDGES.load(Relaxed)).0);
     match ranges() {
-        _ if now >= time.end || halt == Some(Halt::Closed) => Window::Over,
+        _ if now >= time.end || is_closed => Window::Over,
         Some(ranges) if passed / 2 >= ranges.most => Window::Over,
         _ if now < time.start => Window::Closed(Duration::from_nanos(time.start - now)),
         // A process with no range of its own follows the others'.

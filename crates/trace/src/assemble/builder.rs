@@ -5,7 +5,9 @@ use devprof_record::session::Snapshot;
 use rustc_hash::FxHashMap;
 
 use super::declared;
+use super::endings::Vanished;
 use super::losses::Losses;
+use super::middle::Middle;
 use super::reported::Reported;
 use super::windows::Windows;
 use crate::clock::HostClock;
@@ -20,13 +22,18 @@ pub(super) struct Builder {
     pub(super) reported: Reported,
     /// For each of the details, whether it is of a span from NVTX.
     pub(super) is_nvtx: Vec<bool>,
-    pub(super) keeps_last: bool,
-    /// Before this time keep-last has removed some threads' events, so the others' go too.
+    /// Whether writers may have removed events to make room.
+    pub(super) is_pruned: bool,
+    /// Set if they removed only events after the head of the run.
+    pub(super) middle: Option<Middle>,
+    /// Before this time some threads' events have been removed, so the others' go too.
     pub(super) whole_from: i64,
     pub(super) last_event: i64,
     /// For each process: the last time at which it is known to have lived, and whether it ended in order.
     pub(super) last_seen: Vec<i64>,
     pub(super) exited: Vec<bool>,
+    /// For each process, whether it is a worker, which ends by `_exit` when all is well.
+    pub(super) is_worker: Vec<bool>,
     /// Rows of device work that has no time.
     pub(super) untimed: Vec<u32>,
     host: Option<String>,
@@ -44,6 +51,8 @@ impl Builder {
         losses: Losses,
         windows: Windows,
     ) -> Self {
+        let removed = session.and_then(|session| session.middle_removed);
+        let middle = removed.map(|(why, head_end)| Middle::new(why, clock.steady(head_end)));
         Self {
             trace: Trace::default(),
             clock,
@@ -52,11 +61,13 @@ impl Builder {
             reported: Reported::default(),
             is_nvtx: vec![false],
             shaped: FxHashMap::default(),
-            keeps_last: session.is_some_and(|session| session.keep_last.is_some()),
+            is_pruned: middle.is_some() || session.is_some_and(|session| session.keep_last.is_some()),
+            middle,
             whole_from: i64::MIN,
             last_event: i64::MIN,
             last_seen: Vec::new(),
             exited: Vec::new(),
+            is_worker: Vec::new(),
             untimed: Vec::new(),
             host: session.map(|session| session.host.clone()),
             processes: FxHashMap::default(),
@@ -77,6 +88,7 @@ impl Builder {
             });
             self.last_seen.push(i64::MIN);
             self.exited.push(false);
+            self.is_worker.push(false);
             self.trace.processes.len() as u32 - 1
         });
         if let Some(declared) = declared {
@@ -202,12 +214,28 @@ impl Builder {
         id
     }
 
-    pub(super) fn finish(self, session: Option<&Snapshot>, running: bool) -> Trace {
+    pub(super) fn finish(self, session: Option<&Snapshot>, running: bool, kills: &[(u32, i32)]) -> Trace {
         let Self {
-            mut trace, mut losses, mut untimed, last_seen, whole_from, windows, reported, exited, ..
+            mut trace,
+            mut losses,
+            mut untimed,
+            last_seen,
+            whole_from,
+            mut windows,
+            reported,
+            exited,
+            ..
         } = self;
-        let (window, dropped) = (&windows.time, reported.dropped);
+        let window = windows.time.clone();
+        let dropped = reported.dropped;
         let mut left_out = reported.finish(&mut trace, losses.discarded > 0, &mut untimed);
+        if let Some(middle) = &self.middle {
+            left_out.extend(&untimed);
+            left_out.sort_unstable();
+            let in_middle = middle.remove(&mut trace, whole_from, &exited, &left_out, &mut losses);
+            left_out.extend(in_middle);
+            windows.split_at(middle.start_ns);
+        }
         let Trace { spans, tracks, memory, counters, capture, .. } = &mut trace;
         for row in 0..spans.len() {
             if spans.unfinished[row] && tracks[spans.track[row] as usize].device.is_none() {
@@ -221,11 +249,13 @@ impl Builder {
             left_out.sort_unstable();
             spans.retain(|_, row| left_out.binary_search(&(row as u32)).is_err());
         }
-        // Once an end has been lost, an open span is no evidence of a hang.
-        if session.is_some_and(|session| session.lost_ends > 0) {
-            losses.dropped += spans.retain(|spans, row| !spans.unfinished[row]);
+        // A span whose end may have been lost is no evidence of a hang.
+        if let Some(session) = session.filter(|session| session.lost_ends > 0) {
+            let until = session.last_lost_end.map_or(i64::MAX, |ticks| self.clock.ns(ticks));
+            losses.dropped += spans.retain(|spans, row| !spans.unfinished[row] || spans.start[row] > until);
         }
-        if whole_from > i64::MIN {
+        let lacks_start = self.middle.is_none() && whole_from > i64::MIN;
+        if lacks_start {
             losses.discarded += memory
                 .extract_if(.., |event| event.time_ns < whole_from)
                 .filter(|event| event.bytes != 0)
@@ -240,7 +270,7 @@ impl Builder {
             });
         }
         capture.kept_from_ns =
-            Some(window.start.max(if losses.discarded > 0 { whole_from } else { i64::MIN }))
+            Some(window.start.max(if lacks_start && losses.discarded > 0 { whole_from } else { i64::MIN }))
                 .filter(|ns| *ns > self.clock.origin_ns);
         let outlived_window = session
             .and_then(|session| session.last_sample)
@@ -252,8 +282,12 @@ impl Builder {
 
         capture.origin_ns = self.clock.origin_ns;
         capture.command = session.and_then(|session| non_empty(&session.command));
-        let vanished = exited.iter().filter(|exited| !**exited).count();
-        losses.describe(capture, session, running, vanished as u64);
+        let vanished = Vanished::find(&trace, &exited, &self.is_worker, kills);
+        let capture = &mut trace.capture;
+        losses.describe(capture, session, running, &vanished);
+        if let Some((middle, session)) = self.middle.as_ref().zip(session) {
+            middle.describe(capture, whole_from, session);
+        }
         capture.dropped = capture.dropped.saturating_add(dropped);
         windows.apply(&mut trace);
         crate::mark_fallbacks(&mut trace);

@@ -31,6 +31,7 @@ pub(super) struct Declared {
     pub(super) attached: Vec<(Ticks, bool)>,
     pub(super) lanes: usize,
     pub(super) exited: bool,
+    pub(super) is_worker: bool,
     pub(super) last: Option<Ticks>,
 }
 
@@ -99,6 +100,7 @@ impl Declared {
             }
             Record::Warning { text } => self.warnings.push(text.into()),
             Record::Exit {} => self.exited = true,
+            Record::Worker {} => self.is_worker = true,
             Record::Lane { .. } => self.lanes += 1,
             _ => {}
         }

@@ -84,7 +84,8 @@ struct Reader<'a> {
     kept: Stretches,
     /// What reported events' sites stand for.
     meanings: FxHashMap<u32, (Kind, NameId)>,
-    allocations: BTreeMap<u32, Allocations>,
+    /// By device, and by whether they came after a head that the removed middle follows.
+    allocations: BTreeMap<(u32, bool), Allocations>,
     owed: Owed,
 }
 
@@ -97,6 +98,8 @@ pub(super) fn read(
     let process = builder.process(stream.pid, declared.process.take());
     // After an `exec` the earlier program has no exit of its own.
     builder.exited[process as usize] |= declared.exited;
+    // Streams come oldest first, so after an `exec` this is the later program's answer.
+    builder.is_worker[process as usize] = declared.is_worker;
     // A running program may have made a lane since its files were listed.
     builder.losses.damaged += u64::from(declared.lanes > stream.lanes.len() && !stream.running);
     let capture = &mut builder.trace.capture;
@@ -139,23 +142,8 @@ pub(super) fn read(
     let mut lanes = FxHashMap::default();
     for lane in &stream.lanes {
         (reader.lane, reader.track) = (lane.number, None);
-        let mut first = None;
-        let gaps = lane.read(|records| {
-            if first.is_none() {
-                // Every chunk opens with a `Base`, which is no event.
-                first = records.next().map(|base| reader.builder.clock.ns(base.at));
-            }
-            records.for_each(|entry| reader.take(entry));
-        })?;
-        let Builder { losses, whole_from, keeps_last, .. } = &mut *reader.builder;
-        losses.damaged += gaps.damaged;
-        losses.dropped = losses.dropped.saturating_add(gaps.inner);
-        if *keeps_last && (gaps.leading > 0 || gaps.lacks_start) {
-            losses.discarded = losses.discarded.saturating_add(gaps.leading);
-            *whole_from = first.unwrap_or(i64::MIN).max(*whole_from);
-        } else {
-            losses.dropped = losses.dropped.saturating_add(gaps.leading);
-        }
+        let gaps = lane.read(|records| records.for_each(|entry| reader.take(entry)))?;
+        reader.count_gaps(gaps);
         lanes.insert(lane.number, std::mem::take(&mut reader.rows));
     }
     let row_of = |id: EventId| lanes.get(&id.lane()).and_then(|rows| rows.get(id.number()));
@@ -183,6 +171,25 @@ pub(super) fn read(
 }
 
 impl Reader<'_> {
+    /// Takes note of what the lane that has just been read lacks.
+    fn count_gaps(&mut self, gaps: read::Gaps) {
+        let builder = &mut *self.builder;
+        let losses = &mut builder.losses;
+        losses.damaged += gaps.damaged;
+        losses.dropped = losses.dropped.saturating_add(gaps.lost);
+        let Some((resumed_event, resumed_at)) = gaps.resumed.filter(|_| builder.is_pruned) else {
+            losses.dropped = losses.dropped.saturating_add(gaps.removed);
+            return;
+        };
+        losses.discarded = losses.discarded.saturating_add(gaps.removed);
+        builder.whole_from = builder.whole_from.max(builder.clock.ns(resumed_at));
+        if let Some(middle) = &mut builder.middle {
+            let earlier = self.rows.spans().take_while(|(number, _)| *number < resumed_event.number());
+            let open = earlier.filter(|(_, row)| builder.trace.spans.unfinished[*row]);
+            middle.open_at_gap.extend(open.map(|(_, row)| row));
+        }
+    }
+
     #[inline(always)]
     fn take(&mut self, Entry { at, id, record }: Entry) {
         let at = self.builder.clock.ns(at);
@@ -237,7 +244,7 @@ impl Reader<'_> {
                             ..span
                         });
                     }
-                    None if self.builder.keeps_last => self.builder.losses.discarded += 1,
+                    None if self.builder.is_pruned => self.builder.losses.discarded += 1,
                     None => self.builder.losses.dropped += 1,
                 }
             }
@@ -326,7 +333,8 @@ impl Reader<'_> {
             Record::ReportedMemory { device, buffer, is_free, bytes, time, net } => {
                 let (device, time_ns) =
                     (self.device(device), if time == 0 { at } else { clock.steady(time) });
-                let all = self.allocations.entry(device).or_default();
+                let is_after_head = self.builder.middle.as_ref().is_some_and(|middle| at >= middle.start_ns);
+                let all = self.allocations.entry((device, is_after_head)).or_default();
                 all.events.push((
                     MemoryEvent { time_ns, device, buffer, bytes: ns(Some(bytes)), live_bytes: 0 },
                     is_free,

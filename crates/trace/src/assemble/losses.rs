@@ -1,14 +1,17 @@
 //! What a recording lacks, counted and put into words.
 
-use devprof_record::session::{Ending, Halt, Snapshot};
+use devprof_record::room::Shortage;
+use devprof_record::session::{Ending, Snapshot};
 use devprof_record::sys;
 use devprof_text::{bytes, counted};
 
+use super::endings::Vanished;
 use crate::Capture;
 
 #[derive(Default)]
 pub(super) struct Losses {
     pub(super) dropped: u64,
+    /// Events that were removed to make room for later ones.
     pub(super) discarded: u64,
     /// Places in the raw files that are damaged or cut.
     pub(super) damaged: u64,
@@ -18,13 +21,12 @@ pub(super) struct Losses {
 }
 
 impl Losses {
-    /// `vanished` counts the processes that did not end in order.
     pub(super) fn describe(
         &self,
         capture: &mut Capture,
         session: Option<&Snapshot>,
         running: bool,
-        vanished: u64,
+        vanished: &Vanished,
     ) {
         capture.dropped = self.dropped.saturating_add(session.map_or(0, |session| session.dropped));
         capture.discarded = self.discarded.saturating_add(session.map_or(0, |session| session.discarded));
@@ -43,7 +45,16 @@ impl Losses {
                 if !running || sys::steady_ns() < session.window.end {
                     gaps.extend(ending(session.ending, running, vanished));
                 }
-                gaps.extend(session.halt.map(|halt| halted(halt, session)));
+                if let Some(why) = session.stall.filter(|_| session.dropped > 0 || session.lost_ends > 0) {
+                    gaps.push(format!("some events could not be written: {}", explain(why, session)));
+                }
+                if session.is_closed {
+                    gaps.push(
+                        "processes that the program left were still running when the recording was finished; \
+                         --wait-all waits for them"
+                            .into(),
+                    );
+                }
             }
         }
         if self.damaged > 0 || self.dropped > 0 && session.is_none_or(|session| session.lost_ends == 0) {
@@ -52,17 +63,16 @@ impl Losses {
                 counted(self.damaged.max(1), "place", "places")
             ));
         }
-        if capture.discarded > 0 {
+        if capture.discarded > 0 && session.is_none_or(|session| session.middle_removed.is_none()) {
             gaps.push(format!(
                 "keep-last discarded {}",
                 counted(capture.discarded, "earlier event", "earlier events")
             ));
         }
-        if vanished > 0 && session.is_some_and(|session| matches!(session.ending, Some(Ending::Exited(0)))) {
-            let processes = counted(vanished, "process", "processes");
-            capture.warnings.push(format!(
-                "{processes} ended abruptly, by a kill or by `_exit`, though the program exited with 0"
-            ));
+        if let Some(vanished) = vanished.describe()
+            && session.is_some_and(|session| session.ending == Some(Ending::Exited(0)))
+        {
+            capture.warnings.push(format!("{vanished}, though the program exited with 0"));
         }
         capture.untimed += self.untimed;
         if self.untimed > 0 {
@@ -73,7 +83,7 @@ impl Losses {
     }
 }
 
-fn ending(ending: Option<Ending>, running: bool, vanished: u64) -> Option<String> {
+fn ending(ending: Option<Ending>, running: bool, vanished: &Vanished) -> Option<String> {
     match ending {
         None if running => {
             Some("the program is still running, or the devprof that started it was killed".into())
@@ -82,28 +92,28 @@ fn ending(ending: Option<Ending>, running: bool, vanished: u64) -> Option<String
         Some(Ending::Signalled(signal)) => Some(format!(
             "the program was ended by signal {signal}; device work that it had not waited for may be missing"
         )),
-        // Workers often leave by `_exit`, which looks the same as a kill; only a failure makes it suspect.
-        Some(Ending::Exited(code)) if code != 0 && vanished > 0 => Some(format!(
-            "the program exited with {code}, and {} abruptly",
-            counted(vanished, "process ended", "processes ended")
-        )),
+        Some(Ending::Exited(code)) if code != 0 => {
+            vanished.describe().map(|vanished| format!("the program exited with {code}, and {vanished}"))
+        }
         Some(_) => None,
     }
 }
 
-fn halted(halt: Halt, session: &Snapshot) -> String {
-    match halt {
-        Halt::SizeCap => format!(
-            "recording stopped at the size cap of {}; raise --max-size, or use --keep-last or --duration",
+/// The cause of a shortage, and its remedy.
+pub(super) fn explain(shortage: Shortage, session: &Snapshot) -> String {
+    match shortage {
+        Shortage::SizeCap => format!(
+            "the recording reached the size cap of {}; raise --max-size, or use --keep-last or --duration",
             bytes(session.max_bytes)
         ),
-        Halt::WriteFailed(0) => "recording stopped at a limit of the system, such as `ulimit -f`".into(),
-        Halt::WriteFailed(errno) => {
-            format!(
-                "recording stopped when a write failed: {}; record to another disk",
-                std::io::Error::from_raw_os_error(errno)
-            )
+        Shortage::LowDisk => {
+            "the disk is nearly full, and devprof leaves its free space to the program; record to another disk"
+                .into()
         }
-        Halt::Closed => "processes that the program left were still running when the recording was finished; --wait-all waits for them".into(),
+        Shortage::WriteFailed(0) => "a process reached a limit of the system, such as `ulimit -f`".into(),
+        Shortage::WriteFailed(errno) => format!(
+            "{}; check the disk's free space and the program's limits",
+            std::io::Error::from_raw_os_error(errno)
+        ),
     }
 }

@@ -2,9 +2,11 @@
 
 mod builder;
 mod declared;
+mod endings;
 mod events;
 mod follow;
 mod losses;
+mod middle;
 mod reported;
 mod windows;
 mod work;
@@ -47,18 +49,15 @@ pub(crate) fn assemble(folder: &Path) -> Result<Trace, Error> {
     let last_event = builder.last_seen.iter().copied().max().unwrap_or(clock.origin_ns);
     if let Some(session) = &session {
         extend_lives(&mut builder, session, &streams);
-        if let Some(keep) = session.keep_last {
-            let by_time = match keep {
-                KeepLast::Time(time) => {
-                    builder.last_event.saturating_sub(time.as_nanos().min(1 << 62) as i64)
-                }
-                KeepLast::Bytes(_) => i64::MIN,
-            };
-            let by_streams = if session.discarded > 0 { clock.ns(session.discarded_until) } else { i64::MIN };
-            builder.whole_from = builder.whole_from.max(by_time).max(by_streams.min(last_event));
+        if let Some(KeepLast::Time(time)) = session.keep_last {
+            let by_time = builder.last_event.saturating_sub(time.as_nanos().min(1 << 62) as i64);
+            builder.whole_from = builder.whole_from.max(by_time);
+        }
+        if session.discarded > 0 {
+            builder.whole_from = builder.whole_from.max(clock.ns(session.discarded_until).min(last_event));
         }
     }
-    Ok(builder.finish(session.as_ref(), running))
+    Ok(builder.finish(session.as_ref(), running, &read::kills(folder)))
 }
 
 /// Reads what the streams declare, and fits the host's clock.

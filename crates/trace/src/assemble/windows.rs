@@ -98,7 +98,17 @@ impl Windows {
         self.by_pid.get(&pid).cloned().unwrap_or_default()
     }
 
-    /// States the capture ranges in the trace.
+    /// Makes what begins from this time on a stretch of its own.
+    pub(super) fn split_at(&mut self, ns: i64) {
+        for Stretches(all) in self.by_pid.values_mut() {
+            if let Some(index) = all.iter().position(|stretch| stretch.start < ns && ns < stretch.end) {
+                all.insert(index + 1, ns..all[index].end);
+                all[index].end = ns;
+            }
+        }
+    }
+
+    /// States the capture ranges in the trace, and gives each stretch rows of its own.
     pub(super) fn apply(&self, trace: &mut Trace) {
         let capture = &mut trace.capture;
         match &self.ranges {
@@ -128,9 +138,9 @@ impl Windows {
                     );
                     capture.warnings.push(format!("{count} no capture range (the first is {pid}): such a process is traced only once it has noticed another's, so it lacks the start of that, or all of a brief one"));
                 }
-                self.set_apart(trace);
             }
         }
+        self.set_apart(trace);
     }
 
     /// Gives each later stretch of a process its own copy of the process, so that the time between two is never
@@ -169,8 +179,9 @@ impl Windows {
                 spans.track[row] = copy(tracks, &mut new_tracks, (spans.track[row], index), track);
             }
         }
-        capture
-            .warnings
-            .push("each capture range has rows of its own for devices, steps and critical paths".into());
+        if self.ranges.is_some() {
+            let note = "each capture range has rows of its own for devices, steps and critical paths";
+            capture.warnings.push(note.into());
+        }
     }
 }

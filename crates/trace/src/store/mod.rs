@@ -16,6 +16,7 @@ use devprof_record::folder::finished_part;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::drafts::Draft;
 use crate::{Capture, Error, Trace};
 
 #[derive(Serialize, Deserialize)]
@@ -63,8 +64,13 @@ fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), Error> {
         std::process::id()
     ));
     let write = || {
-        fs::create_dir_all(folder)?;
-        let mut file = File::create(&draft)?;
+        devprof_record::sys::check_file_limit(bytes.len() as u64)?;
+        let _listed = Draft::create(|| {
+            fs::create_dir_all(folder)?;
+            File::create(&draft)?;
+            Ok(&draft)
+        })?;
+        let mut file = File::options().write(true).open(&draft)?;
         file.write_all(bytes)?;
         file.sync_data()?;
         fs::rename(&draft, path)
@@ -73,6 +79,11 @@ fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     // Not every system can sync a folder.
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
     Ok(())
+}
+
+/// When a finished part's recording began.
+pub(crate) fn origin_ns(folder: &Path, part: u32) -> Result<i64, Error> {
+    read_json(&finished_part(folder, part)).map(|file: PartFile| file.capture.origin_ns)
 }
 
 pub(crate) fn read(folder: &Path, part: u32) -> Result<Trace, Error> {
