@@ -130,7 +130,11 @@ export function tablesOf(result, timeline) {
       })),
       columns("line=place, function, launches=count, device=device_ns, ops, host=host_ns"),
     ),
-    counters: titled("Counters", owned(result.counters, (row) => row.name), "name=who, count, min, mean, max, last"),
+    counters: titled(
+      "Counters",
+      owned(result.counters, (row) => row.name),
+      "name=who, count, min, mean, max, last",
+    ),
     instants: titled("Instants", result.instants, "name, domain, count", longest("instant")),
     overheads: titled("Overheads", result.overheads, "name, count, total=total_ns", longest("overhead")),
   };
