@@ -144,8 +144,6 @@ class Checks:
             "untraced": [],
             "devprof": [self.devprof, "record", "-q", "--force", "-o", "loop.devprof", "--"],
         }
-        if shutil.which("nsys"):
-            wrappers["nsys"] = ["nsys", "profile", "-t", "cuda", "-s", "none", "-f", "true", "-o", "loop"]
         names = list(wrappers)
         times: dict[str, list[float]] = {name: [] for name in names}
         for turn in range(ROUNDS * len(names)):
