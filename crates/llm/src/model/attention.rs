@@ -14,7 +14,8 @@ pub(super) const KNOWN: &str = "afmoe apertus arcee arctic baichuan bailingmoe b
     seed_oss smallthinker smollm3 stablelm starcoder starcoder2 xverse";
 
 /// For files that do not say: one layer in so many is full, and the others have a window, by default of this size.
-const WINDOWS: [(&str, u64, Option<u64>); 12] = [
+/// With a period of 0, no layer is full.
+const WINDOWS: [(&str, u64, Option<u64>); 13] = [
     ("afmoe", 4, None),
     ("cohere2", 4, None),
     ("exaone-moe", 4, Some(128)),
@@ -23,6 +24,7 @@ const WINDOWS: [(&str, u64, Option<u64>); 12] = [
     ("gemma3", 6, None),
     ("gemma3n", 5, None),
     ("gpt-oss", 2, None),
+    ("lfm2", 0, None),
     ("llama4", 4, Some(8192)),
     ("olmo2", 4, None),
     ("plamo3", 8, None),
@@ -118,4 +120,19 @@ pub(super) fn of_layer(
         }
     });
     (attention, if is_recurrent { state(keys, width).min(1 << 40) } else { 0 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gguf::Header;
+
+    #[test]
+    fn every_attention_layer_of_lfm2_has_its_window() {
+        let mut header = Header::default();
+        let windows = |header: &Header| [0, 1, 2].map(|index| window(&Keys { header, architecture: "lfm2" }, index));
+        assert_eq!(windows(&header), [None; 3]);
+        header.values.insert("lfm2.attention.sliding_window".into(), Value::Number(512.0));
+        assert_eq!(windows(&header), [Some(512); 3]);
+    }
 }

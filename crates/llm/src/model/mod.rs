@@ -12,6 +12,8 @@ use crate::gguf::{Header, Tensor, Type, Value};
 const MOST_LAYERS: u64 = 1024;
 /// Of a width or a count of heads, so that no product of them overflows.
 const MOST_SIZE: u64 = 1 << 20;
+/// How the tensors of an image encoder, an audio encoder and their projector begin, in files that have them inside.
+const ENCODER_PREFIXES: [&str; 3] = ["v.", "a.", "mm."];
 
 /// A matrix that activations are multiplied with.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,7 +52,7 @@ pub struct Part {
     pub attention: Option<Attention>,
     /// Of a recurrent layer, for one sequence.
     pub state_bytes: u64,
-    /// It serves speculative decoding, and is otherwise not loaded.
+    /// It serves speculative decoding, images or audio, and is otherwise not loaded.
     pub unused: bool,
     #[serde(skip)]
     pub products: Vec<Product>,
@@ -88,6 +90,8 @@ pub struct Model {
     pub input: Part,
     pub layers: Vec<Part>,
     pub output: Part,
+    /// For images and audio. Text never meets their weights, so a prediction neither places nor times them.
+    pub encoders: Part,
     pub warnings: Vec<String>,
 }
 
@@ -177,6 +181,12 @@ impl Part {
         Self { amounts, types, products, other_bytes, ..Self::default() }
     }
 
+    /// The same weights, when no token meets them.
+    fn into_unused(mut self) -> Self {
+        self.types.iter_mut().for_each(|row| row.amounts.flops = 0);
+        Self { amounts: Amounts { flops: 0, ..self.amounts }, types: self.types, unused: true, ..Self::default() }
+    }
+
     pub fn has_experts(&self) -> bool {
         self.products.iter().any(|product| product.experts.is_some())
     }
@@ -184,6 +194,18 @@ impl Part {
 
 fn layer_of(tensor: &Tensor) -> Option<u64> {
     tensor.name.strip_prefix("blk.")?.split('.').next()?.parse().ok()
+}
+
+fn is_of_an_encoder(tensor: &Tensor) -> bool {
+    ENCODER_PREFIXES.iter().any(|prefix| tensor.name.starts_with(prefix))
+}
+
+/// The length of one of the tokenizer's lists of text.
+fn tokenizer_length(header: &Header, list: &str) -> Option<u64> {
+    match header.values.get(&format!("tokenizer.ggml.{list}"))? {
+        Value::Skipped(count) => Some(*count),
+        _ => None,
+    }
 }
 
 impl Model {
@@ -217,13 +239,19 @@ impl Model {
             .get("embedding_length")
             .or(embedding.map(|table| table.shape[0].min(MOST_SIZE)))
             .unwrap_or(0);
-        let experts = all.iter().filter_map(|tensor| Product::of(tensor)?.experts).max().unwrap_or(0);
+        let vocabulary = embedding
+            .map(|table| table.shape[1])
+            .or(tokenizer_length(header, "tokens"))
+            .or(keys.get("vocab_size"));
+        let (encoders, of_text): (Vec<_>, Vec<_>) = all.iter().partition(|tensor| is_of_an_encoder(tensor));
+        let encoders = Part::new(&encoders, None, 0).into_unused();
+        let experts = of_text.iter().filter_map(|tensor| Product::of(tensor)?.experts).max().unwrap_or(0);
         let experts_used =
             keys.get("expert_used_count").filter(|used| *used > 0).unwrap_or(experts).min(experts);
 
         let (mut inputs, mut outputs, mut layers) =
             (Vec::new(), Vec::new(), vec![Vec::new(); count as usize]);
-        for tensor in all {
+        for tensor in of_text {
             match layer_of(tensor) {
                 Some(index) => layers[index as usize].push(tensor),
                 None if tensor.name.contains("embd") && !tensor.name.contains("norm") => inputs.push(tensor),
@@ -240,15 +268,9 @@ impl Model {
         });
         let used = count.saturating_sub(keys.get("nextn_predict_layers").unwrap_or(0));
         let layer = |(index, tensors): (usize, &Vec<&Tensor>)| {
-            let mut part = Part::new(tensors, None, experts_used);
+            let part = Part::new(tensors, None, experts_used);
             if index as u64 >= used {
-                part.types.iter_mut().for_each(|row| row.amounts.flops = 0);
-                return Part {
-                    amounts: Amounts { flops: 0, ..part.amounts },
-                    types: part.types,
-                    unused: true,
-                    ..Part::default()
-                };
+                return part.into_unused();
             }
             let (attention, state) = attention::of_layer(&keys, index, count, width, tensors);
             Part { attention, state_bytes: 4 * state, ..part }
@@ -256,7 +278,7 @@ impl Model {
         let layers: Vec<_> = layers.iter().enumerate().map(layer).collect();
         let (input, output) = (Part::new(&inputs, None, 0), Part::new(&outputs, tied, 0));
         let (types, sum) =
-            by_type(layers.iter().chain([&input, &output]).flat_map(|part| part.types.clone()));
+            by_type(layers.iter().chain([&input, &output, &encoders]).flat_map(|part| part.types.clone()));
         let idle = |part: &Part| match part.unused {
             true => part.amounts.parameters,
             false => part.products.iter().map(|own| own.active(u64::MAX) - own.active(experts_used)).sum(),
@@ -266,27 +288,25 @@ impl Model {
             name: header.text("general.name").map(String::from),
             architecture: keys.architecture.into(),
             parameters: sum.parameters,
-            active_parameters: sum.parameters - layers.iter().map(idle).sum::<u64>(),
+            active_parameters: sum.parameters - layers.iter().chain([&encoders]).map(idle).sum::<u64>(),
             weights_bytes: sum.bytes,
             flops: sum.flops,
             tensors: all.len(),
             context_length: keys.get("context_length").filter(|length| *length > 0),
             embedding_length: width,
-            vocabulary: embedding.map_or(0, |table| table.shape[1].min(1 << 26)),
+            vocabulary: vocabulary.unwrap_or(0).min(1 << 26),
             experts,
             experts_used,
             tied_embeddings: tied.is_some(),
             tokenizer_entries: ["tokens", "merges"]
                 .into_iter()
-                .map(|list| match header.values.get(&format!("tokenizer.ggml.{list}")) {
-                    Some(Value::Skipped(count)) => *count,
-                    _ => 0,
-                })
+                .filter_map(|list| tokenizer_length(header, list))
                 .sum(),
             types,
             input,
             layers,
             output,
+            encoders,
             warnings,
             ..Self::default()
         })

@@ -1,5 +1,7 @@
 //! From what a user names to models: a file, a shard, a URL, or a folder or repository of them.
 
+mod names;
+mod retry;
 mod web;
 
 use std::fs::File;
@@ -158,16 +160,6 @@ impl Place {
     }
 }
 
-/// A repository also has projectors for images, and the matrices that guided quantising.
-fn is_model(path: &str) -> bool {
-    let name = path.rsplit(['/', '\\']).next().unwrap_or(path).to_lowercase();
-    name.ends_with(".gguf")
-        && !name.contains("mmproj")
-        && !name.contains("imatrix.")
-        && !name.starts_with(['.'])
-        && !name.starts_with("imatrix")
-}
-
 fn files_in(folder: &Path, depth: u8) -> Vec<PathBuf> {
     let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     paths
@@ -196,11 +188,8 @@ fn places(name: &Path, web: &Result<Web, String>) -> Result<Result<Place, Vec<Pl
             _ => return Ok(Ok(Place::Web(url))),
         }
     } else if name.is_dir() {
-        return Ok(Err(files_in(name, 1)
-            .into_iter()
-            .filter(|path| is_model(&path.to_string_lossy()))
-            .map(Place::File)
-            .collect()));
+        let files = names::models_among(files_in(name, 1));
+        return Ok(Err(files.into_iter().map(Place::File).collect()));
     } else {
         return Ok(Ok(Place::File(name.into())));
     };
@@ -228,19 +217,13 @@ fn on_the_hub(name: &str, web: &Web) -> Result<Result<Place, Vec<Place>>, String
         return Ok(Ok(place(path)));
     }
     let mut all = web.list(&repository, &revision)?;
-    all.retain(|own| is_model(own) && own.starts_with(path));
-    let has = |own: &String, tag: &str| {
-        format!("-{own}")
-            .to_lowercase()
-            .replace(['.', '/'], "-")
-            .contains(&format!("-{}-", tag.to_lowercase()))
-    };
-    if !tag.is_empty() {
-        all.retain(|own| has(own, tag));
-        // `UD-Q4_K_M` is another type than `Q4_K_M`, which stands for it only where it is alone.
-        let is_exact = |own: &String| !has(own, &format!("UD-{tag}"));
-        if all.iter().any(is_exact) {
-            all.retain(is_exact);
+    all.retain(|own| own.starts_with(path));
+    let mut all = names::models_among(all);
+    if !tag.is_empty() && !all.is_empty() {
+        let example = all[0].clone();
+        all = names::with_tag(all, tag);
+        if all.is_empty() {
+            return Err(format!("no model there has the type {tag}; take it from a file's name, such as {example}"));
         }
     }
     Ok(Err(all.iter().map(|path| place(path)).collect()))

@@ -10,6 +10,8 @@ use ureq::http::Response;
 use ureq::tls::{RootCerts, TlsConfig};
 use url::Url;
 
+use super::retry;
+
 /// The first request's, and the most of a later one's.
 const FIRST_BYTES: u64 = 256 << 10;
 const MOST_BYTES: u64 = 4 << 20;
@@ -68,19 +70,24 @@ impl Web {
         url
     }
 
-    /// Follows redirects, and leaves in `url` where they ended. The token goes to the hub's own scheme, host and port alone.
+    /// The token goes to the hub's own scheme, host and port alone.
+    fn request(&self, url: &Url, range: Option<&str>) -> Result<Response<Body>, ureq::Error> {
+        let mut request = self.agent.get(url.as_str());
+        if let Some(token) = self.token.as_ref().filter(|_| url.origin() == self.hub.origin()) {
+            request = request.header("Authorization", format!("Bearer {token}"));
+        }
+        if let Some(range) = range {
+            request = request.header("Range", range);
+        }
+        request.call()
+    }
+
+    /// Follows redirects, and leaves in `url` where they ended.
     fn get(&self, url: &mut Url, range: Option<&str>) -> Result<Response<Body>, String> {
         for _ in 0..10 {
-            let (mut request, is_hub) = (self.agent.get(url.as_str()), url.origin() == self.hub.origin());
-            if let Some(token) = self.token.as_ref().filter(|_| is_hub) {
-                request = request.header("Authorization", format!("Bearer {token}"));
-            }
-            if let Some(range) = range {
-                request = request.header("Range", range);
-            }
+            let is_hub = url.origin() == self.hub.origin();
             let host = url.host_str().unwrap_or_default().to_owned();
-            let response = request
-                .call()
+            let response = retry::patiently(&host, || self.request(url, range))
                 .map_err(|why| format!("cannot reach {host} ({why}); check the address and the network"))?;
             let code = header(&response, "x-error-code").unwrap_or_default();
             let remedy = match (response.status().as_u16(), header(&response, "location")) {
@@ -102,7 +109,10 @@ impl Web {
                     "check the name, and that HF_TOKEN's account has accepted the model's terms"
                 }
                 (401 | 403, _) if is_hub => "check the name; a gated or private model needs HF_TOKEN",
-                (429 | 500.., _) => "try again later",
+                (429 | 500.., _) => &match retry::requested_wait(response.headers()) {
+                    Some(wait) if !wait.is_zero() => format!("try again in {} s", wait.as_secs()),
+                    _ => "try again later".into(),
+                },
                 _ => "check the name",
             };
             return Err(format!("{host} answers {}; {remedy}", response.status()));

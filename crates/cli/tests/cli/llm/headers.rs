@@ -91,3 +91,23 @@ fn a_cut_or_hostile_header_is_refused_in_bounded_memory() {
         assert!(matches!(ran.status.code(), Some(0 | 2)), "at {at}: {ran:?}");
     }
 }
+
+fn fault(name: &str) -> String {
+    project(&format!("crates/cli/tests/faults/{name}.gguf"))
+}
+
+#[test]
+fn no_token_meets_a_vision_tower() {
+    let sandbox = Sandbox::new();
+    let ask = |command: &str| ["text-only", "text-and-vision"].map(|name| sandbox.ask(&format!("{command} {}", fault(name))));
+    let [text, both] = ask("model");
+    assert_has(&both, json!({"parameters": 12_800, "active_parameters": 6400, "flops": text["flops"]}));
+    assert_eq!(both["encoders"]["parameters"], 6400);
+    let [text, both] = ask("predict --spec api=cuda,bandwidth=1TB/s");
+    assert_has(&both, json!({"decode": text["decode"], "prefill": text["prefill"], "memory": text["memory"]}));
+}
+
+#[test]
+fn a_file_with_no_weights_has_its_tokenizers_vocabulary() {
+    assert_eq!(Sandbox::new().ask(&format!("model {}", fault("vocabulary-only")))["vocabulary"], 8);
+}

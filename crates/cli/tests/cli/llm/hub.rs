@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::*;
@@ -98,7 +99,7 @@ fn only_headers_are_fetched_and_the_token_stays_with_the_hub() {
     sandbox.machine("own.json", 8 << 30, None);
     assert_says(
         &sandbox.ask("plan hf:o/r:Q8 --machine own.json")["commands"],
-        &["llama-server -hf o/r -hff Q8.gguf"],
+        &["llama-server -hf o/r -hff Q8.gguf", "--no-mmproj"],
     );
     let compared = sandbox.ask("predict hf:o/r --spec api=metal,bandwidth=100GB/s,memory=8GiB");
     let models: Vec<_> = rows(&compared, "predictions").iter().map(|own| &own["model"]).collect();
@@ -141,4 +142,26 @@ fn revisions_types_and_errors_are_the_hubs() {
         );
     }
     sandbox.devprof(&["model", "hf:o/r@gone"]).refused(&["no such revision"]);
+}
+
+#[test]
+fn a_busy_hub_is_asked_again_and_its_drafts_are_passed_over() {
+    let model = std::fs::read(project("crates/cli/tests/faults/text-only.gguf")).unwrap();
+    let requests = AtomicUsize::new(0);
+    let (hub, log) = serve(move |path, _, _| match requests.fetch_add(1, Relaxed) {
+        _ if path.contains("/closed/") => ("429 Too Many\r\nRetry-After: 3600".into(), Vec::new()),
+        _ if path.contains("/broken/") => ("500 Error\r\nRetry-After: 0".into(), Vec::new()),
+        0 => ("429 Too Many\r\nRetry-After: 0".into(), Vec::new()),
+        1 => ("200 OK".into(), br#"[{"path": "mtp-m-Q4_0.gguf"}, {"path": "m_q4_0.gguf"}]"#.into()),
+        2 => ("503 Unavailable".into(), Vec::new()),
+        _ => ("200 OK".into(), model.clone()),
+    });
+    let sandbox = Sandbox::new().with("HF_ENDPOINT", &hub);
+    let asked = || log.lock().unwrap().drain(..).count();
+    assert_eq!(sandbox.ask("model hf:o/r:q4_0")["file"], "m_q4_0.gguf");
+    assert_eq!(asked(), 4);
+    sandbox.devprof(&["model", "hf:o/closed"]).refused(&["429", "try again in 3600 s"]);
+    assert_eq!(asked(), 1);
+    sandbox.devprof(&["model", "hf:o/broken"]).refused(&["500", "try again later"]);
+    assert_eq!(asked(), 5);
 }
