@@ -1,12 +1,16 @@
 //! Where to put a model's layers, and the commands that do it.
 
 mod search;
+mod server;
 #[cfg(test)]
 mod tests;
+
+use std::collections::BTreeMap;
 
 use devprof_machine::Profile;
 use devprof_text::{bytes, quoted};
 use serde::Serialize;
+pub use server::ServerCaches;
 
 use crate::cluster::{Cluster, Device, usual_threads};
 use crate::gguf::Type;
@@ -22,6 +26,15 @@ pub struct Command {
     pub command: String,
 }
 
+/// Why a device has no layers.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LeftOut {
+    UnknownMemory,
+    NoRoom,
+    NoFaster,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Plan {
     #[serde(flatten)]
@@ -31,7 +44,10 @@ pub struct Plan {
     /// What `llama-server`, `llama-cli` and `devprof predict` all take.
     pub flags: Vec<String>,
     pub bench_command: String,
+    pub server_caches: ServerCaches,
     pub left_out: Vec<String>,
+    /// For each device that is left out.
+    pub left_out_because: BTreeMap<String, LeftOut>,
     /// Every device, each with layers in proportion to its memory. `None` if that would not load.
     pub by_memory_tokens_per_s: Option<f64>,
 }
@@ -89,8 +105,19 @@ fn server(device: &Device) -> Option<Command> {
     let threads = device.threads.map_or(String::new(), |threads| format!(" -t {threads}"));
     Some(Command {
         machine: device.machine.clone(),
-        command: format!("rpc-server -H {} -p {port} -d {}{threads}", quoted(host), quoted(&device.name)),
+        command: format!("ggml-rpc-server -H {} -p {port} -d {}{threads}", quoted(host), quoted(&device.name)),
     })
+}
+
+fn why_left_out(work: &Work, device: &Device) -> LeftOut {
+    let Some(free_bytes) = device.free_bytes else { return LeftOut::UnknownMemory };
+    let output = work.model.layers.len();
+    // A layer's experts may stay on the CPU, so they need no room.
+    let needed = |unit| work.reserved(device, unit == output) + work.held(unit, false)[0].bytes;
+    match (0..=output).any(|unit| needed(unit).total() <= free_bytes) {
+        true => LeftOut::NoFaster,
+        false => LeftOut::NoRoom,
+    }
 }
 
 /// Leaves out the servers that got nothing, and if need be those that got least.
@@ -180,8 +207,13 @@ fn plan_for(
     if !commands.is_empty() {
         prediction.warnings.push("llama.cpp's RPC has no authentication, and whoever reaches a server's port can run code there; use it only on a network that you trust".into());
     }
-    let line = |program: &str, is_bench| {
-        let words = flags(&cluster, &settings, &placement, is_bench);
+    let work = Work { model, cluster: &cluster, settings: &settings };
+    let server_caches = ServerCaches::within_memory(&work, &prediction.memory);
+    let line = |program: &str, is_bench: bool| {
+        let mut words = flags(&cluster, &settings, &placement, is_bench);
+        if !is_bench {
+            words.extend(server::flags(model, &server_caches));
+        }
         let source = model
             .download
             .iter()
@@ -196,7 +228,9 @@ fn plan_for(
         commands,
         flags: flags(&cluster, &settings, &placement, false),
         bench_command: line("llama-bench", true),
+        server_caches,
         left_out: all.iter().filter(is_unused).map(Device::title).collect(),
+        left_out_because: all.iter().filter(is_unused).map(|device| (device.title(), why_left_out(&work, device))).collect(),
         by_memory_tokens_per_s,
         prediction,
     })

@@ -1,5 +1,5 @@
 use devprof_llm::costs::Term;
-use devprof_llm::plan::Plan;
+use devprof_llm::plan::{LeftOut, Plan};
 use devprof_llm::predict::{Memory, Prediction, Speed};
 use devprof_text::{bytes, count, duration};
 
@@ -187,12 +187,19 @@ pub fn plan(plan: &Plan, style: Style) -> String {
             if own.settings.parallel > 1 { " in all slots together" } else { "" }
         ),
     );
-    if !plan.left_out.is_empty() {
-        page.paragraph(
-            PLAIN,
-            "",
-            &format!("Left out, as they would not speed it up: {}.", plan.left_out.join(", ")),
-        );
+    let caches = &plan.server_caches;
+    let cache_bytes = bytes(caches.prompt_cache_bytes + caches.checkpoint_bytes);
+    page.paragraph(PLAIN, "", &format!("Beyond the memory below, the server may keep {cache_bytes} of earlier prompts in RAM."));
+    for (reason, text) in [
+        (LeftOut::UnknownMemory, "their memory is unknown"),
+        (LeftOut::NoRoom, "they have no room for a layer"),
+        (LeftOut::NoFaster, "they would not speed it up"),
+    ] {
+        let devices = plan.left_out.iter().filter(|name| plan.left_out_because[*name] == reason);
+        let names: Vec<_> = devices.map(String::as_str).collect();
+        if !names.is_empty() {
+            page.paragraph(PLAIN, "", &format!("Left out, as {text}: {}.", names.join(", ")));
+        }
     }
     page.columns(&[(own.machine.clone(), cells(own))]);
     notes(&mut page, std::slice::from_ref(own), &[], |own| &own.machine);

@@ -25,7 +25,7 @@ fn a_printed_plan_runs_on_two_rpc_servers_on_loopback() {
         rows(&plan, "commands").iter().map(|row| row["command"].as_str().unwrap()).collect();
     assert_eq!(
         commands[..2],
-        ["50052", "50053"].map(|port| format!("rpc-server -H 127.0.0.1 -p {port} -d CPU -t 1"))
+        ["50052", "50053"].map(|port| format!("ggml-rpc-server -H 127.0.0.1 -p {port} -d CPU -t 1"))
     );
     assert_says(&plan["warnings"], &["no authentication"]);
     assert!(plan["by_memory_tokens_per_s"].as_f64() <= plan["decode"]["tokens_per_s"].as_f64());
@@ -37,7 +37,7 @@ fn a_printed_plan_runs_on_two_rpc_servers_on_loopback() {
 
     // The ports are fixed, so it gets a loopback of its own.
     sandbox.shell(&format!(
-        "mkdir bin; ln -s {server} bin/rpc-server; ln -s {} bin/llama-server",
+        "mkdir bin; ln -s {server} bin/ggml-rpc-server; ln -s {} bin/llama-server",
         needs!(llama("debian", "llama-server"))
     ));
     let script = format!(
@@ -75,7 +75,7 @@ fn experts_leave_a_small_gpu_first_and_a_slow_machine_is_left_out() {
     head["gpus"] = json!([]);
     sandbox.write("far.json", head.to_string());
     let plan = sandbox.ask("plan m.gguf --machine head.json --machine far.json -c 1024");
-    assert_has(&plan, json!({"left_out": ["far CPU"]}));
+    assert_has(&plan, json!({"left_out": ["far CPU"], "left_out_because": {"far CPU": "no_faster"}}));
     assert_eq!((rows(&plan, "commands").len(), &plan["memory"]["fits"]), (1, &json!(true)));
     assert!(number(&plan["placement"]["cpu_moe_layers"]) > 0, "{plan:#}");
     assert_says(
@@ -84,4 +84,42 @@ fn experts_leave_a_small_gpu_first_and_a_slow_machine_is_left_out() {
     );
     sandbox.machine("tiny.json", 20 * MIB, None);
     sandbox.line(DEVPROF, "plan m.gguf --machine tiny.json").refused(&["no placement", "lower -c"]);
+}
+
+#[test]
+fn a_gpu_is_planned_by_its_total_memory_or_else_left_out_for_the_true_reason() {
+    let sandbox = Sandbox::new();
+    needs!(sandbox.make_model("m.gguf", "layers=8 width=1024 heads=8 inner=2048"));
+    let mut profile = sandbox.machine("m.json", 8 << 30, Some(0));
+    profile["gpus"][0]["free_bytes"] = json!(null);
+    for (total_bytes, reason, words) in [
+        (json!(8u64 << 30), json!(null), "-ngl 9"),
+        (json!(MIB), json!("no_room"), "no room for a layer: CUDA0"),
+        (json!(null), json!("unknown_memory"), "memory is unknown: CUDA0"),
+    ] {
+        profile["gpus"][0]["total_bytes"] = total_bytes;
+        sandbox.write("m.json", profile.to_string());
+        assert_eq!(sandbox.ask("plan m.gguf --machine m.json")["left_out_because"]["CUDA0"], reason);
+        let text = sandbox.line(DEVPROF, "plan m.gguf --machine m.json").ok().stdout;
+        assert_says(&text, &[words]);
+        assert!(!text.contains("would not speed it up"), "{text}");
+    }
+}
+
+#[test]
+fn the_servers_caches_stay_within_the_memory_that_is_left() {
+    let sandbox = Sandbox::new();
+    needs!(sandbox.make_model("m.gguf", "kind=lfm2"));
+    let plan_with = |free_bytes| {
+        sandbox.machine("m.json", free_bytes, None);
+        sandbox.ask("plan m.gguf --machine m.json")
+    };
+    assert_says(&plan_with(64 << 30)["commands"], &["--cache-ram 8192 --ctx-checkpoints 32"]);
+
+    let plan = plan_with(200 * MIB);
+    let prompt_cache = number(&plan["server_caches"]["prompt_cache_bytes"]);
+    let checkpoints = number(&plan["server_caches"]["checkpoint_bytes"]);
+    let needed = number(&plan["memory"]["devices"][0]["needed_bytes"]);
+    assert!(prompt_cache > 0 && checkpoints > 0 && needed + prompt_cache + checkpoints < 200 << 20, "{plan:#}");
+    assert_says(&plan["commands"], &[&format!("--cache-ram {} ", prompt_cache >> 20)]);
 }
