@@ -9,6 +9,7 @@ mod diff;
 mod distribution;
 mod findings;
 mod intervals;
+mod optimizers;
 mod options;
 mod order;
 mod picture;

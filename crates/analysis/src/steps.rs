@@ -39,7 +39,7 @@ pub(crate) fn find(view: &View) -> Vec<Vec<Step>> {
             if marks.iter().filter(|row| is_own(row)).count() > 1 {
                 marks.retain(is_own);
             }
-            return marks
+            return crate::optimizers::step_boundaries(trace, &marks)
                 .windows(2)
                 .zip(0..)
                 .map(|(pair, number)| Step { number, stretch: spans.start[pair[0]]..spans.start[pair[1]] })

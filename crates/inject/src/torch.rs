@@ -18,7 +18,9 @@ use std::sync::atomic::{
     Ordering::{Acquire, Release},
 };
 
-use devprof_record::format::{Detail, Details, Direction, Kind, Role, Shape};
+use devprof_record::format::{
+    Detail, Details, Direction, Kind, OPTIMIZER_IS_NEW, OPTIMIZER_NUMBER, OPTIMIZER_STEP, Role, Shape,
+};
 use devprof_record::{Device, Name, Site};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
@@ -148,8 +150,21 @@ unsafe extern "C" fn devprof_torch_begin(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn devprof_torch_step() {
-    guarded(|| devprof_record::begin(Kind::Step, Name::Inline(devprof_record::format::OPTIMIZER_STEP), &[]));
+extern "C" fn devprof_torch_begin_first_step() {
+    guarded(|| devprof_record::begin(Kind::Step, Name::Inline(OPTIMIZER_STEP), &[]));
+}
+
+/// `is_new` says that the optimizer was made after the last of these calls.
+#[unsafe(no_mangle)]
+extern "C" fn devprof_torch_optimizer_stepped(number: u64, is_new: bool) {
+    guarded(|| {
+        let mut details = Details::<64>::default();
+        details.push(Detail::Fact { key: OPTIMIZER_NUMBER, value: number });
+        if is_new {
+            details.push(Detail::Fact { key: OPTIMIZER_IS_NEW, value: 1 });
+        }
+        devprof_record::begin(Kind::Step, Name::Inline(OPTIMIZER_STEP), details.as_bytes())
+    });
 }
 
 /// Between two devices as PyTorch names them. CUDA's own hooks have the copies of its devices.

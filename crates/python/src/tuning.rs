@@ -86,8 +86,8 @@ impl Stream for Arena {
     }
 }
 
-/// An argument's name, role, type, count of elements, and bytes.
-type Described = (String, String, String, usize, Option<Vec<u8>>);
+/// An argument's name, role, type, count of elements, and its bytes in the first and second sets of inputs.
+type Described = (String, String, String, usize, Option<Vec<u8>>, Option<Vec<u8>>);
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -104,16 +104,21 @@ struct Settings {
     final_time: Option<f64>,
 }
 
-fn argument((name, role, ty, count, data): Described) -> PyResult<Argument> {
+fn argument((name, role, ty, count, data, other_data): Described) -> PyResult<Argument> {
     let ty = ty.parse().map_err(|why| error(format!("{name}: {why}")))?;
     let new = match role.as_str() {
         "output" => Argument::output,
         "inout" => Argument::inout,
         _ => Argument::input,
     };
-    Ok(data
-        .into_iter()
-        .fold(new(&name, ty, &[count]), |argument, bytes| argument.data(Array::from_bytes(ty, bytes))))
+    let mut argument = new(&name, ty, &[count]);
+    if let Some(bytes) = data {
+        argument = argument.data(Array::from_bytes(ty, bytes));
+    }
+    if let Some(bytes) = other_data {
+        argument = argument.other_data(Array::from_bytes(ty, bytes));
+    }
+    Ok(argument)
 }
 
 fn described(trial: &Trial) -> serde_json::Value {

@@ -43,14 +43,17 @@ def test_tensors_are_guarded_as_arrays_are():
         assert w.requires_grad and w.stride() == (1, 16)
         return x @ w
 
+    first_answer = (x @ w).detach()
     candidates = {
         "mm": checked,
+        "stale": lambda x, w: first_answer,
         "scaled": lambda x, w: 1.2 * (x @ w),
         "in place": lambda x, w: x.neg_().neg() @ w,
     }
     result = devprof.tune(candidates, [x, w], reference=torch.matmul, final_time=0.02)
     assert {trial.parameters.candidate: trial.verdict for trial in result.candidates} == {
         "mm": "ok",
+        "stale": "wrong_output",
         "scaled": "wrong_output",
         "in place": "input_modified",
     }

@@ -160,3 +160,69 @@ def test_the_first_candidate_does_not_set_the_shapes():
     }
     found = verdicts(devprof.tune(candidates, [X], final_time=0.02))
     assert found == {"turned": "wrong_output", "sum": "ok", "dot": "ok"}
+
+
+def keeping_its_first_answer(function):
+    kept = []
+
+    def stale(*args):
+        if not kept:
+            kept.append(function(*args))
+        return kept[0]
+
+    return stale
+
+
+@pytest.mark.parametrize(
+    ("function", "array"),
+    [
+        (np.sin, X),
+        (np.sum, X),
+        (np.exp, np.ones(8, "f")),
+        (lambda x: x.argmax(1), X),
+        (lambda x: x / np.linalg.norm(x), X),
+        (np.sort, (100 * X).astype("i").ravel()),
+        (np.count_nonzero, X > 0.5),
+    ],
+)
+def test_a_candidate_that_keeps_its_first_answer_is_rejected(function, array):
+    candidates = {"honest": function, "stale": keeping_its_first_answer(function)}
+    result = devprof.tune(candidates, [array], reference=function, final_time=0.02)
+    assert verdicts(result) == {"honest": "ok", "stale": "wrong_output"}
+
+
+@pytest.mark.parametrize("reference", [None, lambda x, out: np.sin(x)])
+def test_so_is_one_that_copies_it_into_an_output(reference):
+    stale = keeping_its_first_answer(np.sin)
+    candidates = {
+        "stale": lambda x, out: np.copyto(out, stale(x)),
+        "in place": lambda x, out: np.sin(x, out=out),
+        "copied": lambda x, out: np.copyto(out, np.sin(x)),
+    }
+    result = devprof.tune(candidates, [X, devprof.Output(X)], reference=reference, final_time=0.02)
+    assert verdicts(result) == {"stale": "wrong_output", "in place": "ok", "copied": "ok"}
+
+
+def test_the_second_inputs_keep_the_structure_that_candidates_rely_on():
+    def by_cholesky(a, b):
+        lower = np.linalg.cholesky(a)
+        return np.linalg.solve(lower.T, np.linalg.solve(lower, b))
+
+    definite = X.T.astype("d") @ X + np.eye(48)
+    candidates = {"cholesky": by_cholesky, "stale": keeping_its_first_answer(by_cholesky)}
+    result = devprof.tune(candidates, [definite, X[0].astype("d")], reference=np.linalg.solve, final_time=0.02)
+    assert verdicts(result) == {"cholesky": "ok", "stale": "wrong_output"}
+
+
+def test_the_second_inputs_may_be_given():
+    def cosines(rows):
+        lengths = np.linalg.norm(rows, axis=1)
+        return rows @ rows.T / np.outer(lengths, lengths)
+
+    units = X / np.linalg.norm(X, axis=1, keepdims=True)
+    candidates = {"dot": lambda rows: rows @ rows.T, "stale": keeping_its_first_answer(cosines)}
+    result = devprof.tune(candidates, [units], reference=cosines, other_args=[units[::-1]], final_time=0.02)
+    assert verdicts(result) == {"dot": "ok", "stale": "wrong_output"}
+    with pytest.raises(devprof.Error, match="with the shape of"):
+        devprof.bench(cosines, [units], other_args=[units.T])
+    assert "other_args=" in str(devprof.bench(np.zeros_like, [X], final_time=0.02).warnings)

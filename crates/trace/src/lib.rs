@@ -12,7 +12,9 @@ mod store;
 pub mod vocabulary;
 
 pub use assemble::{Follower, News};
-pub use devprof_record::format::{Direction, Kind, OPTIMIZER_STEP, Role, Route, ggml};
+pub use devprof_record::format::{
+    Direction, Kind, OPTIMIZER_IS_NEW, OPTIMIZER_NUMBER, OPTIMIZER_STEP, Role, Route, ggml,
+};
 pub use error::Error;
 pub use fallbacks::mark_fallbacks;
 pub use folder::{Folder, Part};

@@ -106,6 +106,47 @@ fn with_no_compiler_a_slower_hook_stands_in_and_says_so() {
 }
 
 #[test]
+fn a_hook_that_does_not_compile_is_not_tried_again_and_torch_compile_still_works() {
+    let python = needs!(torch());
+    let sandbox = Sandbox::new().with("CXX", "sh refuse.sh");
+    sandbox.write("refuse.sh", "echo tried >> tries; echo 'hook.cpp:1: error: no such member' >&2; exit 1");
+    let unrecorded = sandbox.run(&[&python, &script(), "compiles"]).json();
+    assert_eq!(unrecorded[1], json!({"compiled": 1, "ran": 3}));
+    let (ran, report) = sandbox.record(&["--api", "torch"], &[&python, &script(), "compiles"]);
+    assert_eq!(ran.json(), unrecorded);
+    assert_eq!(report["step_time"]["count"], 3);
+
+    let again =
+        sandbox.devprof(&["record", "--api", "torch", "-o", "again", "--", &python, "-c", "import torch"]);
+    assert_says(&again.ok().stderr, &["cannot compile it for PyTorch", "no such member", "delete that file"]);
+    assert!(!report["capture"]["warnings"].to_string().contains("install a C++ compiler"));
+    assert_eq!(sandbox.shell("cat tries").stdout, "tried\n");
+}
+
+#[test]
+fn a_virtual_environment_over_condas_pytorch_finds_its_headers() {
+    let python = needs!(torch());
+    // Preprocessing opens every header, in a fraction of the time of compiling.
+    let sandbox = Sandbox::new().with("CXX", "sh preprocess.sh");
+    sandbox.write("preprocess.sh", r#"c++ -M "$@" && touch found; exit 1"#);
+    sandbox.run(&[&python, "-m", "venv", "--system-site-packages", "--without-pip", "venv"]).ok();
+    sandbox.record(&["--api", "torch"], &["venv/bin/python", "-c", "import torch"]);
+    assert!(sandbox.path("found").exists());
+}
+
+#[test]
+fn several_optimizers_and_a_skipped_update_give_the_true_steps() {
+    let sandbox = sandbox();
+    let (ran, report) = sandbox.record(&["--api", "torch"], &[&needs!(torch()), &script(), "optimizers"]);
+    assert_eq!(ran.json(), json!([4.0, 2.0, 2.0, 2.0]));
+    assert_eq!(report["step_time"]["count"], 6);
+    for (step, layers) in [2, 2, 2, 2, 1, 1].into_iter().enumerate() {
+        let report = sandbox.report(&["trace", "--step", &step.to_string()]);
+        assert_eq!(row(&report, "ops", "aten::linear")["count"], layers, "in step {step}");
+    }
+}
+
+#[test]
 fn the_slow_rank_of_a_torchrun_job_is_named() {
     let (sandbox, python) = (sandbox().with("GLOO_SOCKET_IFNAME", "lo"), needs!(torch()));
     let launch = format!(

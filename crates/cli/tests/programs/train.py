@@ -74,6 +74,42 @@ def branching():
     ]
 
 
+def compiles():
+    """How many graphs torch.compile makes and runs, which no hook may change."""
+    counts = collections.Counter()
+
+    def backend(graph, _inputs):
+        counts["compiled"] += 1
+        return lambda *inputs: counts.update(["ran"]) or graph(*inputs)
+
+    model = torch.compile(nn.Sequential(nn.Linear(4, 4), nn.Tanh()), backend=backend)
+    return [train(model, torch.randn(3, 2, 4)), counts]
+
+
+class Clipped(torch.optim.SGD):
+    def step(self):
+        super().step()
+
+
+def optimizers():
+    """Four steps with two optimizers, of which the scaler skips the second, and then two with a third."""
+    first, second = nn.Linear(4, 4), nn.Linear(4, 4)
+    together = [torch.optim.SGD(first.parameters(), 0.01), Clipped(second.parameters(), 0.01)]
+    scaler, scales = torch.amp.GradScaler("cpu", init_scale=4.0), []
+    for factor in (1, float("inf"), 1, 1):
+        scaler.scale(second(first(torch.ones(4))).sum() * factor).backward()
+        for optimizer in together:
+            scaler.step(optimizer)
+            optimizer.zero_grad()
+        scaler.update()
+        scales.append(scaler.get_scale())
+    last = Clipped(first.parameters(), 0.01)
+    for _ in range(2):
+        first(torch.ones(4)).sum().backward()
+        last.step()
+    return scales
+
+
 def lazy():
     import torch._lazy.metrics
     import torch._lazy.ts_backend

@@ -4,16 +4,19 @@ use std::ffi::c_void;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::{CLOCK_RESOLUTION, HostBuffer};
+use super::{CLOCK_RESOLUTION, HostBuffer, signature};
 use crate::timer::{Measured, Stream};
-use crate::{Api, Buffer, Device, Info, Kernel, Launch, Memory, Parameter, Result, Source, Value};
+use crate::{Api, Buffer, Declared, Device, Info, Kernel, Launch, Memory, Parameter, Result, Source, Value};
 
 const ENTRY: &str = "devprof_entry";
 
 #[derive(Default)]
 pub(crate) struct Cpu(super::Cpu);
 
-struct Function(unsafe extern "C" fn(*const *mut c_void));
+struct Function {
+    entry: unsafe extern "C" fn(*const *mut c_void),
+    signature: Vec<Declared>,
+}
 
 fn compiler(is_cpp: bool) -> Command {
     let (variable, usual) = if is_cpp { ("CXX", "c++") } else { ("CC", "cc") };
@@ -82,6 +85,10 @@ impl Device for Cpu {
         cc.args(
             ["-Werror=implicit-function-declaration", "-Werror=int-conversion"].iter().filter(|_| !is_cpp),
         );
+        // For the kernel's signature. It does not change the machine code.
+        if cfg!(target_os = "linux") {
+            cc.arg("-g");
+        }
         for folder in source.code.folders() {
             cc.arg("-I").arg(folder);
         }
@@ -89,6 +96,7 @@ impl Device for Cpu {
         if !ran.status.success() {
             return Err(String::from_utf8_lossy(&ran.stderr).trim().into());
         }
+        let signature = signature::read(&std::fs::read(&library)?, source).unwrap_or_default();
         // SAFETY: running the user's code is the job, and the command does it in a process of its own. The
         // library is never unloaded, since it may have started threads.
         unsafe {
@@ -100,12 +108,17 @@ impl Device for Cpu {
             let why = |error: libloading::Error| {
                 std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string)
             };
-            Ok(Box::new(Function(*Box::leak(Box::new(loaded.map_err(why)?)).get(ENTRY)?)))
+            let entry = *Box::leak(Box::new(loaded.map_err(why)?)).get(ENTRY)?;
+            Ok(Box::new(Function { entry, signature }))
         }
     }
 }
 
 impl Kernel for Function {
+    fn signature(&self) -> &[Declared] {
+        &self.signature
+    }
+
     fn run(&mut self, launch: &Launch, times: u32) -> Result<Duration> {
         let mut scalars = vec![0; launch.arguments.len()];
         let mut pointers = Vec::new();
@@ -124,7 +137,7 @@ impl Kernel for Function {
         let began = Instant::now();
         for _ in 0..times {
             // SAFETY: there is a pointer for each parameter that it was compiled with.
-            unsafe { self.0(pointers.as_ptr()) };
+            unsafe { (self.entry)(pointers.as_ptr()) };
         }
         Ok(began.elapsed())
     }

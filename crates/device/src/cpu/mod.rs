@@ -3,6 +3,8 @@
 #[cfg(feature = "source")]
 pub(crate) mod device;
 mod memory;
+#[cfg(feature = "source")]
+mod signature;
 
 use std::time::Duration;
 

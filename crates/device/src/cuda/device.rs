@@ -9,7 +9,9 @@ use super::api::{Context, Events, RESOLUTION, Raw, call, device_name};
 use super::nvrtc;
 use crate::measure::Resources;
 use crate::timer::Measured;
-use crate::{Api, Buffer, Device, Info, Kernel, Launch, Memory, Result, Source, Value, lock, three};
+use crate::{
+    Api, Buffer, Declared, Device, Info, Kernel, Launch, Memory, Result, Source, Value, lock, three,
+};
 
 // Of `CUdevice_attribute` and `CUfunction_attribute`.
 const L2_CACHE_SIZE: i32 = 38;
@@ -35,6 +37,7 @@ struct Compiled {
     context: Context,
     module: usize,
     function: usize,
+    signature: Vec<Declared>,
     events: Events,
 }
 
@@ -147,8 +150,13 @@ impl Device for Cuda {
         self.context.within(|| unsafe {
             let [mut module, mut function] = [null_mut(); 2];
             call!(cuModuleLoadData(&mut module, cubin.bytes.as_ptr()))?;
-            let mut compiled =
-                Compiled { context: self.context, module: module as usize, function: 0, events };
+            let mut compiled = Compiled {
+                context: self.context,
+                module: module as usize,
+                function: 0,
+                signature: cubin.signature,
+                events,
+            };
             call!(cuModuleGetFunction(&mut function, module, cubin.symbol.as_ptr()))?;
             compiled.function = function as usize;
             Ok(Box::new(compiled) as Box<dyn Kernel>)
@@ -191,7 +199,17 @@ impl Kernel for Compiled {
         Resources { registers, spill_bytes, shared_bytes }
     }
 
+    fn signature(&self) -> &[Declared] {
+        &self.signature
+    }
+
     fn run(&mut self, launch: &Launch, times: u32) -> Result<Duration> {
+        // The spec may have more, which only fill `__constant__` arrays.
+        if launch.arguments.len() < self.signature.len() {
+            let counts =
+                format!("{} parameters, and the spec gives {}", self.signature.len(), launch.arguments.len());
+            return Err(format!("the kernel has {counts}").into());
+        }
         let small = |size: u64| u32::try_from(size).unwrap_or(u32::MAX);
         let (block, shared, function) =
             (three(launch.block), small(launch.shared_bytes), self.function as Raw);
@@ -210,8 +228,7 @@ impl Kernel for Compiled {
                 });
             }
             let pointers: Vec<_> = values.iter().map(|value| std::ptr::from_ref(value).cast()).collect();
-            // SAFETY: the values outlive the launches. If the kernel has more parameters the driver may crash,
-            // in the process that is there to take that.
+            // SAFETY: the values outlive the launches, and there is one for each parameter.
             unsafe {
                 if shared > 0 {
                     call!(cuFuncSetAttribute(

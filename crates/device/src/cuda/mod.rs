@@ -9,6 +9,8 @@ pub(crate) mod device;
 pub(crate) mod facts;
 #[cfg(feature = "source")]
 pub mod nvrtc;
+#[cfg(feature = "source")]
+mod signature;
 pub(crate) mod timer;
 
 pub use api::has_driver;

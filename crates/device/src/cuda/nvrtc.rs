@@ -6,8 +6,9 @@ use std::ptr::{null, null_mut};
 use std::sync::LazyLock;
 
 use super::api::Raw;
+use super::signature;
 use crate::library::{self, functions};
-use crate::{Result, Source};
+use crate::{Declared, Result, Source};
 
 const NAMES: [&str; 5] =
     ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so", "nvrtc64_130_0.dll", "nvrtc64_120_0.dll"];
@@ -29,6 +30,8 @@ pub struct Cubin {
     pub bytes: Vec<u8>,
     /// The entry's mangled name.
     pub symbol: CString,
+    /// Empty if it is not known.
+    pub signature: Vec<Declared>,
 }
 
 /// Folders that may hold a toolkit's `lib` and `include`: the user's, pip's, and the usual one.
@@ -76,8 +79,10 @@ pub fn version() -> Result<String> {
 /// `architecture` is a compute capability such as 90. The source's own options may name another.
 pub fn compile(source: &Source, architecture: i32) -> Result<Cubin> {
     let (nvrtc, code) = (nvrtc()?, source.code);
-    let [text, file, entry] = [source.with_macros(), code.file_name(), code.entry.clone()].map(CString::new);
-    let (text, file, entry) = (text?, file?, entry?);
+    let text = CString::new(source.with_macros() + signature::DECLARATION)?;
+    let file = CString::new(code.file_name())?;
+    let entry = CString::new(code.entry.as_str())?;
+    let witness = CString::new(signature::expression(&code.entry))?;
     let headers = toolkits().into_iter().map(|root| root.join("include")).filter(|folder| folder.is_dir());
     let includes =
         code.folders().map(PathBuf::from).chain(headers).map(|folder| format!("-I{}", folder.display()));
@@ -94,11 +99,12 @@ pub fn compile(source: &Source, architecture: i32) -> Result<Cubin> {
     // SAFETY: every text ends in a zero, each room is as large as was asked for, and the lowered name is
     // copied before the program is destroyed.
     unsafe {
-        let (mut program, mut symbol) = (null_mut(), null());
+        let mut program = null_mut();
         if (nvrtc.nvrtcCreateProgram)(&mut program, text.as_ptr(), file.as_ptr(), 0, null(), null()) != 0 {
             return Err("NVRTC is out of memory".into());
         }
         (nvrtc.nvrtcAddNameExpression)(program, entry.as_ptr());
+        (nvrtc.nvrtcAddNameExpression)(program, witness.as_ptr());
         let status = (nvrtc.nvrtcCompileProgram)(program, pointers.len() as i32, pointers.as_ptr());
         let [log, bytes] = [
             (nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog),
@@ -113,10 +119,15 @@ pub fn compile(source: &Source, architecture: i32) -> Result<Cubin> {
             }
             bytes
         });
-        let is_whole = status == 0
-            && !bytes.is_empty()
-            && (nvrtc.nvrtcGetLoweredName)(program, entry.as_ptr(), &mut symbol) == 0;
-        let cubin = is_whole.then(|| Cubin { bytes, symbol: CStr::from_ptr(symbol).into() });
+        let lowered = |expression: &CStr| {
+            let mut name = null();
+            let is_known =
+                status == 0 && (nvrtc.nvrtcGetLoweredName)(program, expression.as_ptr(), &mut name) == 0;
+            is_known.then(|| CString::from(CStr::from_ptr(name)))
+        };
+        let signature = lowered(&witness).and_then(|name| signature::read(&name)).unwrap_or_default();
+        let cubin =
+            lowered(&entry).filter(|_| !bytes.is_empty()).map(|symbol| Cubin { bytes, symbol, signature });
         (nvrtc.nvrtcDestroyProgram)(&mut program);
         cubin.ok_or_else(|| {
             if status == 0 {

@@ -12,13 +12,15 @@ use objc2_foundation::{NSRange, NSString};
 use objc2_metal::{
     MTLBlitCommandEncoder, MTLBuffer, MTLCommandBuffer, MTLCommandEncoder, MTLCompileOptions,
     MTLComputeCommandEncoder, MTLComputePipelineState, MTLCopyAllDevices, MTLDevice, MTLLibrary,
-    MTLResourceOptions, MTLSize,
+    MTLPipelineOption, MTLResourceOptions, MTLSize,
 };
 
 use super::timer::{MetalQueue, RESOLUTION};
 use crate::measure::Resources;
 use crate::timer::Measured;
-use crate::{Api, Buffer, Device, Facts, Fault, Info, Kernel, Launch, Memory, Result, Source, Value, three};
+use crate::{
+    Api, Buffer, Declared, Device, Facts, Fault, Info, Kernel, Launch, Memory, Result, Source, Value, three,
+};
 
 type Allocation = Retained<ProtocolObject<dyn MTLBuffer>>;
 
@@ -35,6 +37,7 @@ struct Compiled {
     queue: MetalQueue,
     pipeline: Shared<Retained<ProtocolObject<dyn MTLComputePipelineState>>>,
     most_shared_bytes: usize,
+    signature: Vec<Declared>,
 }
 
 fn device(index: usize) -> Option<Retained<native::Device>> {
@@ -202,14 +205,22 @@ impl Device for Metal {
         let function = library
             .newFunctionWithName(&NSString::from_str(entry))
             .ok_or_else(|| format!("the source has no kernel `{entry}`"))?;
-        let pipeline = self
-            .device
-            .newComputePipelineStateWithFunction_error(&function)
-            .map_err(|why| why.localizedDescription().to_string())?;
+        let mut reflection = None;
+        let wanted = MTLPipelineOption::BindingInfo | MTLPipelineOption::BufferTypeInfo;
+        // SAFETY: nothing is run here, and a kernel that strays later does so in the process that is there to take that.
+        let pipeline = unsafe {
+            self.device.newComputePipelineStateWithFunction_options_reflection_error(
+                &function,
+                wanted,
+                Some(&mut reflection),
+            )
+        };
+        let pipeline = pipeline.map_err(|why| why.localizedDescription().to_string())?;
         Ok(Box::new(Compiled {
             queue: self.queue.clone(),
             pipeline: Shared(pipeline),
             most_shared_bytes: self.device.maxThreadgroupMemoryLength(),
+            signature: reflection.as_deref().map(super::signature::read).unwrap_or_default(),
         }))
     }
 }
@@ -220,6 +231,10 @@ impl Kernel for Compiled {
             shared_bytes: Some(self.pipeline.0.staticThreadgroupMemoryLength() as u64),
             ..Resources::default()
         }
+    }
+
+    fn signature(&self) -> &[Declared] {
+        &self.signature
     }
 
     fn run(&mut self, launch: &Launch, times: u32) -> Result<Duration> {

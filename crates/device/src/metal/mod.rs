@@ -2,6 +2,8 @@
 
 #[cfg(all(feature = "source", target_os = "macos"))]
 pub(crate) mod device;
+#[cfg(all(feature = "source", target_os = "macos"))]
+mod signature;
 #[cfg(target_os = "macos")]
 pub(crate) mod timer;
 

@@ -36,6 +36,7 @@ functions!(Cl {
     clReleaseProgram(Raw) -> i32;
     clCreateKernel(Raw, *const c_char, *mut i32) -> Raw;
     clGetKernelInfo(Raw, u32, usize, Raw, *mut usize) -> i32;
+    clGetKernelArgInfo(Raw, u32, u32, usize, Raw, *mut usize) -> i32;
     clGetKernelWorkGroupInfo(Raw, Raw, u32, usize, Raw, *mut usize) -> i32;
     clSetKernelArg(Raw, u32, usize, *const c_void) -> i32;
     clReleaseKernel(Raw) -> i32;

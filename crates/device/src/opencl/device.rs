@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::btree_map::{BTreeMap, Entry};
-use std::ffi::CString;
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -14,7 +13,8 @@ use super::program;
 use crate::measure::Resources;
 use crate::timer::Measured;
 use crate::{
-    Api, Buffer, Code, Device, Fault, Info, Kernel, Launch, Memory, Result, Source, Value, lock, three,
+    Api, Buffer, Code, Declared, Device, Fault, Info, Kernel, Launch, Memory, Result, Source, Value, lock,
+    three,
 };
 
 /// Of `cl_intel_required_subgroup_size`.
@@ -37,6 +37,7 @@ struct Allocation {
 
 struct Compiled {
     kernel: Handle,
+    signature: Vec<Declared>,
     queue: Arc<Handle>,
     resources: Resources,
     local_limit: u64,
@@ -113,16 +114,10 @@ impl OpenCl {
     }
 
     fn kernel(&self, source: &Source) -> Result<Compiled> {
-        let (cl, device, entry) = (cl()?, self.device as Raw, CString::new(source.code.entry.as_str())?);
-        let program = program::build(
-            &self.context,
-            device,
-            &format!("{} {}", self.info.name, self.info.driver),
-            source,
-        )?;
-        // SAFETY: the program is built, and the kernel keeps it alive.
-        let make = |code: &mut i32| unsafe { (cl.clCreateKernel)(program.raw, entry.as_ptr(), code) };
-        let kernel = Handle::new(&format!("`{}`", source.code.entry), cl.clReleaseKernel, make)?;
+        let cl = cl()?;
+        let device = self.device as Raw;
+        let identity = format!("{} {}", self.info.name, self.info.driver);
+        let program::Built { kernel, signature } = program::build(&self.context, device, &identity, source)?;
         let figure = |what| {
             // SAFETY: the room is as large as is said.
             number_from(|len, room, used| unsafe {
@@ -139,7 +134,7 @@ impl OpenCl {
         let resources =
             Resources { registers: None, spill_bytes, shared_bytes: figure(CL_KERNEL_LOCAL_MEM_SIZE) };
         let local_limit = number(cl.clGetDeviceInfo, device, CL_DEVICE_LOCAL_MEM_SIZE)?;
-        Ok(Compiled { kernel, queue: Arc::clone(&self.queue), resources, local_limit })
+        Ok(Compiled { kernel, signature, queue: Arc::clone(&self.queue), resources, local_limit })
     }
 }
 
@@ -259,6 +254,10 @@ impl Compiled {
 impl Kernel for Compiled {
     fn resources(&self) -> Resources {
         self.resources
+    }
+
+    fn signature(&self) -> &[Declared] {
+        &self.signature
     }
 
     fn run(&mut self, launch: &Launch, times: u32) -> Result<Duration> {

@@ -1,6 +1,7 @@
 //! The narrow trait behind which every API compiles, launches and times a kernel.
 
 mod find;
+mod signature;
 mod text;
 
 use std::any::Any;
@@ -8,6 +9,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 pub use find::{Api, Facts, Info, choose, open};
+pub use signature::{Declared, Number, Passing};
 pub use text::{Code, Parameter, Source};
 
 use crate::measure::Resources;
@@ -22,6 +24,9 @@ pub trait Kernel: Send {
     fn resources(&self) -> Resources {
         Resources::default()
     }
+
+    /// What the kernel declares for its arguments, as far as the API tells.
+    fn signature(&self) -> &[Declared];
 
     /// Launches it so many times, waits, and returns the time of them all.
     fn run(&mut self, launch: &Launch, times: u32) -> Result<Duration>;

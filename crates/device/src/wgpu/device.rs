@@ -9,7 +9,9 @@ use wgpu::{BufferBindingType, BufferUsages, DeviceType, ErrorFilter, Features};
 use super::shader::Shader;
 use super::stamps::{Readback, Stamps, buffer, wait};
 use crate::timer::Measured;
-use crate::{Api, Buffer, Code, Device, Info, Kernel, Launch, Memory, Result, Source, Value, lock, three};
+use crate::{
+    Api, Buffer, Code, Declared, Device, Info, Kernel, Launch, Memory, Result, Source, Value, lock, three,
+};
 
 const USAGE: BufferUsages = BufferUsages::STORAGE
     .union(BufferUsages::UNIFORM)
@@ -219,6 +221,10 @@ impl Compiled {
 }
 
 impl Kernel for Compiled {
+    fn signature(&self) -> &[Declared] {
+        &self.shader.signature
+    }
+
     fn run(&mut self, launch: &Launch, times: u32) -> Result<Duration> {
         let (Gpu { device, queue }, block) = (&self.gpu, self.shader.block);
         if !launch.block.is_empty() && three(launch.block) != block {

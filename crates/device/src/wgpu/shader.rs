@@ -2,15 +2,18 @@
 
 use wgpu::BufferBindingType;
 use wgpu::naga::valid::{Capabilities, ValidationFlags, Validator};
-use wgpu::naga::{AddressSpace, Expression, StorageAccess, front};
+use wgpu::naga::{
+    AddressSpace, Expression, Handle, Module, Scalar, ScalarKind, StorageAccess, Type, TypeInner, front,
+};
 
-use crate::{Result, Source};
+use crate::{Declared, Number, Passing, Result, Source};
 
 pub(super) struct Shader {
     pub(super) text: String,
     pub(super) block: [u64; 3],
     /// The bindings of group 0 that the entry uses.
     pub(super) bindings: Vec<Binding>,
+    pub(super) signature: Vec<Declared>,
 }
 
 pub(super) struct Binding {
@@ -18,6 +21,34 @@ pub(super) struct Binding {
     pub(super) ty: BufferBindingType,
     /// The source may ask for its length, which must then be the true one.
     pub(super) is_measured: bool,
+}
+
+/// What a type is made of, if that is all of one kind.
+fn scalar_of(module: &Module, ty: Handle<Type>) -> Option<Scalar> {
+    match &module.types[ty].inner {
+        TypeInner::Array { base, .. } => scalar_of(module, *base),
+        TypeInner::Atomic(scalar) => Some(*scalar),
+        TypeInner::Struct { members, .. } => {
+            let first = scalar_of(module, members.first()?.ty);
+            first.filter(|_| members.iter().all(|member| scalar_of(module, member.ty) == first))
+        }
+        other => other.scalar(),
+    }
+}
+
+fn declared(binding: u32, scalar: Scalar) -> Declared {
+    let bytes = usize::from(scalar.width);
+    let (letter, number) = match scalar.kind {
+        ScalarKind::Float => ('f', Number::float(bytes)),
+        ScalarKind::Sint => ('i', Some(Number::Integer { bytes })),
+        _ => ('u', Some(Number::Integer { bytes })),
+    };
+    Declared {
+        index: binding as usize,
+        text: format!("{letter}{}", 8 * bytes),
+        passing: Passing::Either,
+        number,
+    }
 }
 
 impl Shader {
@@ -43,6 +74,7 @@ impl Shader {
             function.expressions.iter().any(|(_, part)| matches!(part, Expression::ArrayLength(_)))
         });
         let mut bindings = Vec::new();
+        let mut signature = Vec::new();
         for (_, variable) in module
             .global_variables
             .iter()
@@ -63,7 +95,10 @@ impl Shader {
                 }
             };
             bindings.push(Binding { number: place.binding, ty, is_measured });
+            if let Some(scalar) = scalar_of(&module, variable.ty) {
+                signature.push(declared(place.binding, scalar));
+            }
         }
-        Ok(Self { text, block: entry.workgroup_size.map(u64::from), bindings })
+        Ok(Self { text, block: entry.workgroup_size.map(u64::from), bindings, signature })
     }
 }

@@ -130,7 +130,8 @@ mod tests {
     #[test]
     fn every_attention_layer_of_lfm2_has_its_window() {
         let mut header = Header::default();
-        let windows = |header: &Header| [0, 1, 2].map(|index| window(&Keys { header, architecture: "lfm2" }, index));
+        let windows =
+            |header: &Header| [0, 1, 2].map(|index| window(&Keys { header, architecture: "lfm2" }, index));
         assert_eq!(windows(&header), [None; 3]);
         header.values.insert("lfm2.attention.sliding_window".into(), Value::Number(512.0));
         assert_eq!(windows(&header), [Some(512); 3]);

@@ -184,7 +184,12 @@ impl Part {
     /// The same weights, when no token meets them.
     fn into_unused(mut self) -> Self {
         self.types.iter_mut().for_each(|row| row.amounts.flops = 0);
-        Self { amounts: Amounts { flops: 0, ..self.amounts }, types: self.types, unused: true, ..Self::default() }
+        Self {
+            amounts: Amounts { flops: 0, ..self.amounts },
+            types: self.types,
+            unused: true,
+            ..Self::default()
+        }
     }
 
     pub fn has_experts(&self) -> bool {

@@ -105,7 +105,11 @@ fn server(device: &Device) -> Option<Command> {
     let threads = device.threads.map_or(String::new(), |threads| format!(" -t {threads}"));
     Some(Command {
         machine: device.machine.clone(),
-        command: format!("ggml-rpc-server -H {} -p {port} -d {}{threads}", quoted(host), quoted(&device.name)),
+        command: format!(
+            "ggml-rpc-server -H {} -p {port} -d {}{threads}",
+            quoted(host),
+            quoted(&device.name)
+        ),
     })
 }
 
@@ -230,7 +234,11 @@ fn plan_for(
         bench_command: line("llama-bench", true),
         server_caches,
         left_out: all.iter().filter(is_unused).map(Device::title).collect(),
-        left_out_because: all.iter().filter(is_unused).map(|device| (device.title(), why_left_out(&work, device))).collect(),
+        left_out_because: all
+            .iter()
+            .filter(is_unused)
+            .map(|device| (device.title(), why_left_out(&work, device)))
+            .collect(),
         by_memory_tokens_per_s,
         prediction,
     })

@@ -24,7 +24,8 @@ pub struct ServerCaches {
 fn checkpoint_size(work: &Work) -> u64 {
     let of_layer = |unit: usize| {
         let held = work.held(unit, false)[0].bytes;
-        let has_window = work.model.layers[unit].attention.is_some_and(|attention| attention.window.is_some());
+        let has_window =
+            work.model.layers[unit].attention.is_some_and(|attention| attention.window.is_some());
         held.state_bytes.saturating_add(if has_window { held.kv_bytes } else { 0 })
     };
     (0..work.model.layers.len()).map(of_layer).fold(0, u64::saturating_add)
@@ -32,7 +33,8 @@ fn checkpoint_size(work: &Work) -> u64 {
 
 impl ServerCaches {
     pub(super) fn within_memory(work: &Work, memory: &Memory) -> Self {
-        let spare = memory.devices.first().and_then(|host| host.available_bytes?.checked_sub(host.needed_bytes));
+        let spare =
+            memory.devices.first().and_then(|host| host.available_bytes?.checked_sub(host.needed_bytes));
         let budget = spare.unwrap_or(0) / 2;
         let size = checkpoint_size(work);
         // They come first, since without one such a model must read its whole prompt again after any edit.

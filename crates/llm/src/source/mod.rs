@@ -223,7 +223,9 @@ fn on_the_hub(name: &str, web: &Web) -> Result<Result<Place, Vec<Place>>, String
         let example = all[0].clone();
         all = names::with_tag(all, tag);
         if all.is_empty() {
-            return Err(format!("no model there has the type {tag}; take it from a file's name, such as {example}"));
+            return Err(format!(
+                "no model there has the type {tag}; take it from a file's name, such as {example}"
+            ));
         }
     }
     Ok(Err(all.iter().map(|path| place(path)).collect()))

@@ -47,7 +47,8 @@ fn normalised(text: &str) -> String {
 /// Those with a type such as `Q4_K_M` in their path, in either case.
 pub(super) fn with_tag(mut paths: Vec<String>, tag: &str) -> Vec<String> {
     let tag = normalised(tag);
-    let has_after = |path: &str, before: &str| format!("-{}", normalised(path)).contains(&format!("{before}{tag}-"));
+    let has_after =
+        |path: &str, before: &str| format!("-{}", normalised(path)).contains(&format!("{before}{tag}-"));
     // Some publishers write `model_q4_0.gguf`.
     paths.retain(|path| has_after(path, "-") || has_after(path, "_"));
     prefer(&mut paths, |path| has_after(path, "-"));
@@ -70,9 +71,18 @@ mod tests {
 
     #[test]
     fn a_tag_matches_in_either_case_and_after_any_separator() {
-        let paths = ["m_q4_0-it.gguf", "m.Q4_K_M.gguf", "m-UD-Q4_K_M.gguf", "m-iq4_xs.gguf", "m-BF16.gguf", "m-4.5bpw.gguf"];
+        let paths = [
+            "m_q4_0-it.gguf",
+            "m.Q4_K_M.gguf",
+            "m-UD-Q4_K_M.gguf",
+            "m-iq4_xs.gguf",
+            "m-BF16.gguf",
+            "m-4.5bpw.gguf",
+        ];
         let found = |tag| with_tag(paths.map(String::from).into(), tag);
-        for (tag, index) in [("Q4_0", 0), ("q4_0", 0), ("q4_k_m", 1), ("ud-q4_k_m", 2), ("IQ4_XS", 3), ("4.5bpw", 5)] {
+        for (tag, index) in
+            [("Q4_0", 0), ("q4_0", 0), ("q4_k_m", 1), ("ud-q4_k_m", 2), ("IQ4_XS", 3), ("4.5bpw", 5)]
+        {
             assert_eq!(found(tag), [paths[index]], "{tag}");
         }
         assert!(found("f16").is_empty() && found("Q4_K").is_empty());

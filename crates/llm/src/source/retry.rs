@@ -39,7 +39,9 @@ fn wait_after(answer: &Answer, backoff: Duration) -> Option<Duration> {
         Ok(response) if response.status() == 429 || response.status().is_server_error() => {
             Some(requested_wait(response.headers()).unwrap_or(backoff)).filter(|wait| *wait <= LONGEST_WAIT)
         }
-        Err(ureq::Error::Io(why)) if matches!(why.kind(), ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof) => {
+        Err(ureq::Error::Io(why))
+            if matches!(why.kind(), ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof) =>
+        {
             Some(backoff)
         }
         _ => None,

@@ -69,6 +69,8 @@ class Buffer:
         self.bytes = like.numel() * like.element_size() if self.is_tensor else like.nbytes
         ordered = self._permuted(like, self.order)
         self.is_dense = ordered.is_contiguous() if self.is_tensor else ordered.flags.c_contiguous
+        # Its values in the second set of inputs, if those are not the same as in the first.
+        self.other: Any = None
         self.whole: Any = None
         self.view: Any = None
 
@@ -96,10 +98,10 @@ class Buffer:
             self._on_host(data)[...] = raw
         return data
 
-    def copy(self) -> Any:
-        """One with room around it, which is not checked."""
+    def copy(self, values: Any = None) -> Any:
+        """One with room around it, which is not checked. By default it has the first set's values."""
         own = self._viewed(self._empty(self.bytes + 2 * _PAGE)[_PAGE:-_PAGE])
-        self._assign(own, self.like)
+        self._assign(own, self.like if values is None else values)
         return own.requires_grad_(self.like.requires_grad and self.role == "input") if self.is_tensor else own
 
     def _in_own_library(self, values: Any) -> Any:
@@ -112,7 +114,14 @@ class Buffer:
     def _assign(self, to: Any, values: Any) -> None:
         (to.detach() if self.is_tensor else to)[...] = self._in_own_library(values)
 
-    def described(self) -> tuple[str, str, str, int, bytes | None]:
+    def _encoded(self, values: Any) -> bytes | None:
+        if values is None or self.role == "output":
+            return None
+        raw = self._empty(self.bytes)
+        self._assign(self._viewed(raw), values)
+        return bytes(self._bytes_of(raw))
+
+    def described(self) -> tuple[str, str, str, int, bytes | None, bytes | None]:
         """As the tuner takes it. A complex number is two reals."""
         reals = {"bool": "uint8", "complex64": "float32", "complex128": "float64"}.get(
             self.type_name, self.type_name
@@ -120,12 +129,7 @@ class Buffer:
         each = (self.like.element_size() if self.is_tensor else self.like.itemsize) // (
             2 if "complex" in self.type_name else 1
         )
-        data = None
-        if self.role != "output":
-            raw = self._empty(self.bytes)
-            self._assign(self._viewed(raw), self.like)
-            data = bytes(self._bytes_of(raw))
-        return self.name, self.role, reals, self.bytes // each, data
+        return self.name, self.role, reals, self.bytes // each, self._encoded(self.like), self._encoded(self.other)
 
     def allocate(self, size: int) -> None:
         """Its elements lie between two redzones of one size."""

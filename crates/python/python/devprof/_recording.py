@@ -47,12 +47,12 @@ def _variable(name: str, value: Path) -> Iterator[None]:
 
 def _torch_hook(library: Path, folder: Path) -> Any:
     if "_devprof_torch" not in sys.modules:
-        spec = importlib.util.spec_from_file_location("_devprof_torch", folder / "_devprof_torch.py")
+        spec = importlib.util.spec_from_file_location("_devprof_torch", folder / "_devprof_torch/__init__.py")
         assert spec is not None and spec.loader is not None
         module = importlib.util.module_from_spec(spec)
+        sys.modules[spec.name] = module
         with _variable("DEVPROF_LIBRARY", library):
             spec.loader.exec_module(module)
-        sys.modules[spec.name] = module
     return sys.modules["_devprof_torch"]
 
 

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
 import json
 import math
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from . import _native
+from . import _native, _other_inputs
 from ._arena import Buffer, InOut, Output, arrays_in, is_array, type_of
 from ._results import Result, parsed
 
 Candidate = Callable[..., Any]
 Config = dict[str, Any]
+
+# With no reference, so many candidates show whether a second set of inputs changes the output.
+_WITNESSES = 5
 
 
 class _Arena:
@@ -33,6 +38,7 @@ class _Arena:
         self.space = {name: _labelled(values) for name, values in space.items()}
         self.args = [_guarded(f"args[{place}]", value) for place, value in enumerate(args)]
         self.buffers = [own for own in self.args if isinstance(own, Buffer)]
+        self.inputs = [own for own in self.buffers if own.role != "output"]
         self.outputs = [own for own in self.buffers if own.role != "input"]
         self.are_returned = not self.outputs
         if self.are_returned:
@@ -58,16 +64,18 @@ class _Arena:
     def _called(self, function: Candidate) -> list[Any]:
         return arrays_in(function(*(own.copy() if isinstance(own, Buffer) else own for own in self.args)))
 
-    def _usual_results(self) -> list[Any]:
-        """Those of a candidate whose shapes and types most of the first few share."""
+    def _allowed(self) -> Iterator[Config]:
         configs = (
             dict(zip(self.space, own, strict=True))
             for own in itertools.product(*(own.values() for own in self.space.values()))
         )
-        allowed = (own for own in configs if self.constraint is None or self.constraint(**own))
+        return (own for own in configs if self.constraint is None or self.constraint(**own))
+
+    def _usual_results(self) -> list[Any]:
+        """Those of a candidate whose shapes and types most of the first few share."""
         failure, forms = None, []
         examples: dict[object, list[Any]] = {}
-        for config in itertools.islice(allowed, 100):
+        for config in itertools.islice(self._allowed(), 100):
             try:
                 results = self._called(self.make(config))
             except Exception as why:  # noqa: BLE001
@@ -100,6 +108,48 @@ class _Arena:
             elif "float64" not in floats:
                 results[at] = own.float() if hasattr(own, "float") else own.astype("float32")
         return results
+
+    def _outputs_of(self, function: Candidate, inputs: Sequence[Any]) -> list[Any]:
+        """Runs it on copies that have these values, one for each argument that is not an `Output`."""
+        values = dict(zip(self.inputs, inputs, strict=True))
+        copies = {own: own.copy(values.get(own)) for own in self.args if isinstance(own, Buffer)}
+        wait = self.wait or (lambda: None)
+        wait()
+        returned = arrays_in(function(*(copies[own] if isinstance(own, Buffer) else own for own in self.args)))
+        wait()
+        if self.are_returned or function is self.reference and len(returned) == len(self.outputs):
+            return returned
+        return [copies[own] for own in self.outputs]
+
+    def _witnesses(self) -> list[Candidate]:
+        if self.reference is not None:
+            return [self.reference]
+        made = []
+        # The search meets the same failures again, and reports them.
+        with contextlib.suppress(Exception):
+            for config in itertools.islice(self._allowed(), 100):
+                with contextlib.suppress(Exception):
+                    made.append(self.make(config))
+                if len(made) == _WITNESSES:
+                    break
+        return made
+
+    def derive_other_inputs(self) -> bool:
+        """Returns whether it has found inputs that change the output."""
+        runs = [functools.partial(self._outputs_of, function) for function in self._witnesses()]
+        others = _other_inputs.derive([own.copy() for own in self.inputs], runs)
+        for buffer, values in zip(self.inputs, others or [], strict=False):
+            buffer.other = values
+        return others is not None
+
+    def take_other_inputs(self, other_args: Sequence[Any]) -> None:
+        if not isinstance(other_args, list | tuple) or len(other_args) != len(self.args):
+            raise _native.Error(f"other_args must be a list of {len(self.args)} arguments, as args is")
+        for place, (own, other) in enumerate(zip(self.args, other_args, strict=True)):
+            if isinstance(own, Buffer) and own.role != "output":
+                own.other = other.values if isinstance(other, InOut) else other
+                if not is_array(own.other) or tuple(own.other.shape) != tuple(own.like.shape):
+                    raise _native.Error(f"other_args[{place}] must be an array with the shape of args[{place}]")
 
     def allows(self, labels: str) -> bool:
         try:
@@ -212,6 +262,7 @@ def tune(
     parameters: Mapping[str, Iterable[Any]] | None = None,
     constraint: Callable[..., bool] | None = None,
     reference: Candidate | None = None,
+    other_args: Sequence[Any] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
     budget: int | None = None,
@@ -223,7 +274,8 @@ def tune(
     """Finds the fastest of the candidates that are correct. The result has `candidates` and `best`, as the command's JSON does.
 
     The candidates are functions by name, or one function that makes a candidate from `parameters`. Each is called with guarded
-    copies of `args`. They run in this process, so a crash or a hang is not contained.
+    copies of `args`, and checked on a second set of inputs too: `other_args`, or else arrays derived from `args`. They run in this
+    process, so a crash or a hang is not contained.
     """
     if isinstance(candidates, Mapping) == (parameters is not None):
         raise _native.Error(
@@ -246,6 +298,14 @@ def tune(
 
     space = {"candidate": candidates} if isinstance(candidates, Mapping) else parameters or {}
     arena = _Arena(args, space, make, constraint, reference, synchronize)
+    warnings = []
+    if other_args is not None:
+        arena.take_other_inputs(other_args)
+    elif arena.inputs and not arena.derive_other_inputs():
+        warnings.append(
+            "no inputs were found that change the output, so a candidate that keeps its first answer would pass; "
+            "give some as other_args="
+        )
     settings = {
         "arguments": [own.described() for own in arena.buffers],
         "parameters": [(name, f"[{','.join(labels)}]") for name, labels in arena.space.items()],
@@ -273,6 +333,7 @@ def tune(
     gapped = (own.name for own in arena.buffers if not own.is_dense and not own.name.startswith("result"))
     result["warnings"] = [
         *result.warnings,
+        *warnings,
         *(f"{name} has gaps between its elements, and was timed without them" for name in gapped),
         *(
             f"args[{place}] holds arrays, which are not guarded; give each as an argument of its own"
@@ -288,6 +349,7 @@ def bench(
     args: Sequence[Any],
     *,
     reference: Candidate | None = None,
+    other_args: Sequence[Any] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
     cold: bool = False,
@@ -299,6 +361,7 @@ def bench(
         {getattr(function, "__name__", "function"): function},
         args,
         reference=reference,
+        other_args=other_args,
         rtol=rtol,
         atol=atol,
         cold=cold,

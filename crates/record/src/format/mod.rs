@@ -19,6 +19,9 @@ pub const VERSION: u32 = 1;
 
 /// The step marks that PyTorch's hook makes, which give way to the program's own.
 pub const OPTIMIZER_STEP: &str = "optimizer's step";
+/// Facts of such a mark: which optimizer stepped, and that it was made after the mark before.
+pub const OPTIMIZER_NUMBER: &str = "optimizer";
+pub const OPTIMIZER_IS_NEW: &str = "new_optimizer";
 
 /// The longest text of one record. With the longest details it must fit in the smallest chunk.
 const MAX_TEXT: usize = 4096;

@@ -91,9 +91,11 @@ pub fn model(model: &Model, style: Style) -> String {
             row(own.ty.into(), &own.amounts)
         });
     }
-    page.table(["Image and audio encoders", "parameters", "bytes", "FLOPs a token"], &model.encoders.types, |own| {
-        row(own.ty.into(), &own.amounts)
-    });
+    page.table(
+        ["Image and audio encoders", "parameters", "bytes", "FLOPs a token"],
+        &model.encoders.types,
+        |own| row(own.ty.into(), &own.amounts),
+    );
     page.title("Attention");
     grouped(model, kind)
         .into_iter()

@@ -189,7 +189,11 @@ pub fn plan(plan: &Plan, style: Style) -> String {
     );
     let caches = &plan.server_caches;
     let cache_bytes = bytes(caches.prompt_cache_bytes + caches.checkpoint_bytes);
-    page.paragraph(PLAIN, "", &format!("Beyond the memory below, the server may keep {cache_bytes} of earlier prompts in RAM."));
+    page.paragraph(
+        PLAIN,
+        "",
+        &format!("Beyond the memory below, the server may keep {cache_bytes} of earlier prompts in RAM."),
+    );
     for (reason, text) in [
         (LeftOut::UnknownMemory, "their memory is unknown"),
         (LeftOut::NoRoom, "they have no room for a layer"),

@@ -26,11 +26,12 @@ pub struct Argument {
     pub(crate) role: Role,
     range: Option<[f64; 2]>,
     data: Option<Arc<Array>>,
+    other_data: Option<Arc<Array>>,
 }
 
 impl Argument {
     pub(crate) fn new(role: Role, name: &str, ty: Type, shape: &[usize]) -> Self {
-        Self { name: name.into(), ty, shape: shape.into(), role, range: None, data: None }
+        Self { name: name.into(), ty, shape: shape.into(), role, range: None, data: None, other_data: None }
     }
 
     /// It must not change. It gets seeded random values: floats in -1 to 1, bytes in their whole range, and
@@ -61,6 +62,13 @@ impl Argument {
         Self { data: Some(Arc::new(data)), ..self }
     }
 
+    /// Gives it these values in the second set of inputs, which catches a candidate that keeps its first answer.
+    /// Without them, an argument with [`data`](Self::data) is the same in both sets.
+    #[must_use]
+    pub fn other_data(self, data: Array) -> Self {
+        Self { other_data: Some(Arc::new(data)), ..self }
+    }
+
     pub(crate) fn is_compared(&self) -> bool {
         matches!(self.role, Role::Output | Role::Inout)
     }
@@ -68,7 +76,10 @@ impl Argument {
     /// All that results depend on, for a cache's key. The hash is FNV-1a, since it must never change.
     pub(crate) fn identity(&self) -> serde_json::Value {
         let mix = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
-        let data = self.data.as_ref().map(|data| data.bytes.iter().fold(0xcbf2_9ce4_8422_2325, mix));
+        let arrays = self.data.iter().chain(&self.other_data);
+        let data = arrays.fold(None, |hash, array| {
+            Some(array.bytes.iter().fold(hash.unwrap_or(0xcbf2_9ce4_8422_2325), mix))
+        });
         serde_json::json!([self.name, self.role, self.ty, self.shape, self.range, data])
     }
 
@@ -97,7 +108,7 @@ impl Argument {
         }))
     }
 
-    /// What the kernel finds in it.
+    /// What the kernel finds in it. An odd seed is of the second set of inputs.
     pub(super) fn contents(&self, seed: u64, out: &mut Vec<u8>) -> Result<(), String> {
         let (count, mut random) = (self.bytes() / self.ty.bytes(), self.random(seed));
         let usual = match self.ty {
@@ -107,7 +118,8 @@ impl Argument {
             _ => [0.0, 100.0],
         };
         let [least, most] = self.range.unwrap_or(usual);
-        match (self.role, &self.data) {
+        let other_data = self.other_data.as_ref().filter(|_| seed % 2 == 1);
+        match (self.role, other_data.or(self.data.as_ref())) {
             (Role::Scratch, _) => out.resize(out.len() + self.bytes(), 0),
             (Role::Output, _) => out.extend(self.poison(seed).repeat(count)),
             (_, Some(data)) => out.extend(self.fitted(Array::clone(data))?.bytes),

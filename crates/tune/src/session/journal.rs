@@ -41,18 +41,24 @@ enum Line {
         parameters: Config,
         outcome: Outcome,
     },
-    Final {
-        finalists: Vec<Config>,
-        patience_s: Option<f64>,
-        results: Vec<Raced>,
-    },
+    Final(Final),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Final {
+    finalists: Vec<Config>,
+    patience_s: Option<f64>,
+    results: Vec<Raced>,
+    /// The finalists' signatures were checked, if they have any.
+    #[serde(default)]
+    checked_signatures: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Journal {
     file: Option<(File, PathBuf)>,
     trials: HashMap<String, Outcome>,
-    finals: Vec<(Vec<Config>, Option<f64>, Vec<Raced>)>,
+    finals: Vec<Final>,
     pub(crate) warnings: Vec<String>,
     /// Whether the files behind the key are still as they were.
     pub(crate) is_current: Option<Box<dyn Fn() -> bool>>,
@@ -87,9 +93,7 @@ impl Journal {
                 Line::Header { key: own, .. } => is_ours = own == key,
                 _ if !is_ours || is_fresh => {}
                 Line::Trial { parameters, outcome } => drop(journal.trials.insert(parameters.key(), outcome)),
-                Line::Final { finalists, patience_s, results } => {
-                    journal.finals.push((finalists, patience_s, results))
-                }
+                Line::Final(own) => journal.finals.push(own),
             }
         }
         let opened = path
@@ -129,13 +133,24 @@ impl Journal {
     }
 
     pub(crate) fn final_of(&self, finalists: &[Config], patience_s: Option<f64>) -> Option<Vec<Raced>> {
-        let is_it = |(own, patience, results): &&(Vec<Config>, _, Vec<Raced>)| {
-            own == finalists && *patience == patience_s && results.len() == own.len()
+        let is_it = |own: &&Final| {
+            own.finalists == finalists && own.patience_s == patience_s && own.results.len() == finalists.len()
         };
-        Some(self.finals.iter().rev().find(is_it)?.2.clone())
+        Some(self.finals.iter().rev().find(is_it)?.results.clone())
+    }
+
+    /// The final is then run again, which rejects each saved candidate in turn if the spec's types are wrong.
+    #[cfg(feature = "spec")]
+    pub(crate) fn forget_unchecked_finals(&mut self) {
+        self.finals.retain(|own| own.checked_signatures);
     }
 
     pub(crate) fn save_final(&mut self, finalists: Vec<Config>, patience_s: Option<f64>, results: &[Raced]) {
-        self.write(&Line::Final { finalists, patience_s, results: results.into() });
+        self.write(&Line::Final(Final {
+            finalists,
+            patience_s,
+            results: results.into(),
+            checked_signatures: true,
+        }));
     }
 }

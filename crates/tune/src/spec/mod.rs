@@ -4,6 +4,7 @@ mod expression;
 mod isolated;
 mod problem;
 mod results;
+mod signature;
 mod t1;
 mod t4;
 mod toml;
@@ -264,6 +265,7 @@ impl Spec {
             Journal::open(&folder.join(format!("tune/{key}.jsonl")), &key, settings.is_fresh)
         });
         let (mut journal, watched) = (journal.unwrap_or_default(), problem.clone());
+        journal.forget_unchecked_finals();
         journal.is_current = Some(Box::new(move || watched.fingerprints() == sources));
         let tuned = session::run(&mut bench, started, &points, journal, effort, progress)
             .map_err(|why| why + &note)?;

@@ -73,11 +73,13 @@ fn compile<'a>(
             (&problem.kernel, config)
         });
     let sizes = problem.sizes(kernel, config).map_err(|why| Rejection::new(Verdict::LaunchError, why))?;
-    let kernel = caught(|| device.compile(&problem.source(kernel, config)));
+    let compiled = caught(|| device.compile(&problem.source(kernel, config)));
     let shortened = |why: devprof_device::Error| {
         Rejection::new(Verdict::CompileError, why.to_string().trim().chars().take(8000).collect::<String>())
     };
-    Ok(Compiled { problem, kernel: kernel.map_err(shortened)?, sizes })
+    let compiled = compiled.map_err(shortened)?;
+    super::signature::check(&problem.args, &kernel.code.entry, compiled.signature())?;
+    Ok(Compiled { problem, kernel: compiled, sizes })
 }
 
 /// On all processors. Nothing is timed meanwhile, as a busy host would disturb that.

@@ -31,7 +31,6 @@ namespace {
 struct Recorder {
     uint64_t (*begin)(bool is_range, const char *name, const size_t *words, size_t count);
     void (*end)(uint64_t);
-    void (*step)();
     uint64_t (*copy)(const char *from, const char *to, uint64_t bytes, bool blocking);
     void (*memory)(const char *device, uint64_t buffer, int64_t bytes);
 } recorder;
@@ -80,7 +79,7 @@ struct Words {
         if (!has_room(3 + 2 * sizes.size())) return;
         bool has_strides = own->layout() == c10::kStrided;
         add(TENSOR | sizes.size() << 8 | size_t(has_strides) << 16);
-        add(size_t(c10::toString(own->dtype().toScalarType())));
+        add(size_t(c10::toString(tensor.scalar_type())));
         add(size_t(name_of(own->device())));
         for (auto size : sizes) add(size);
         if (has_strides)
@@ -169,13 +168,12 @@ std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction &call) {
     return open;
 }
 
-void on_end(const at::RecordFunction &call, at::ObserverContext *context) {
+void on_end(const at::RecordFunction &, at::ObserverContext *context) {
     auto *open = static_cast<Open *>(context);
     if (!open) return;
     if (wants_lines && open->is_op && op_depth > 0) op_depth--;
     if (open->copy) recorder.end(open->copy), is_copying = false;
     recorder.end(open->span);
-    if (call.scope() == at::RecordScope::USER_SCOPE && !strncmp(call.name(), "Optimizer.step#", 15)) recorder.step();
 }
 
 // The allocators report to the thread's profiler, which PyTorch takes to be of this class. This one is disabled but for that.

@@ -11,9 +11,15 @@ use super::library;
 /// Its words are those of `--torch`.
 pub(crate) const VARIABLE: &str = "DEVPROF_TORCH";
 
-const FILES: [(&str, &str); 3] = [
+const FILES: [(&str, &str); 9] = [
     ("sitecustomize.py", include_str!("sitecustomize.py")),
-    ("_devprof_torch.py", include_str!("_devprof_torch.py")),
+    ("_devprof_torch/__init__.py", include_str!("_devprof_torch/__init__.py")),
+    ("_devprof_torch/build.py", include_str!("_devprof_torch/build.py")),
+    ("_devprof_torch/fast.py", include_str!("_devprof_torch/fast.py")),
+    ("_devprof_torch/modules.py", include_str!("_devprof_torch/modules.py")),
+    ("_devprof_torch/recorder.py", include_str!("_devprof_torch/recorder.py")),
+    ("_devprof_torch/slow.py", include_str!("_devprof_torch/slow.py")),
+    ("_devprof_torch/steps.py", include_str!("_devprof_torch/steps.py")),
     ("hook.cpp", include_str!("hook.cpp")),
 ];
 
@@ -24,7 +30,8 @@ pub(crate) fn unpack(ours: &Path) -> Result<PathBuf> {
         crc32fast::hash(FILES.map(|file| file.1).concat().as_bytes())
     ));
     for (name, text) in FILES {
-        library::write_unless_there(&folder, name, text.as_bytes()).with_context(|| {
+        let (subfolder, name) = name.rsplit_once('/').unwrap_or(("", name));
+        library::write_unless_there(&folder.join(subfolder), name, text.as_bytes()).with_context(|| {
             format!(
                 "cannot unpack PyTorch's hook into {}; set XDG_CACHE_HOME to another folder",
                 folder.display()

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::*;
 
-fn with_stand_in() -> Needed<Sandbox> {
+pub(super) fn with_stand_in() -> Needed<Sandbox> {
     apart(Sandbox::new()).with_nvrtc()?.with_driver("13.0")
 }
 

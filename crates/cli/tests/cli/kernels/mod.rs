@@ -13,6 +13,7 @@ mod cuda;
 mod faults;
 mod interchange;
 mod results;
+mod signatures;
 mod specs;
 mod state;
 mod timers;

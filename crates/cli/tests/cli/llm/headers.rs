@@ -99,12 +99,17 @@ fn fault(name: &str) -> String {
 #[test]
 fn no_token_meets_a_vision_tower() {
     let sandbox = Sandbox::new();
-    let ask = |command: &str| ["text-only", "text-and-vision"].map(|name| sandbox.ask(&format!("{command} {}", fault(name))));
+    let ask = |command: &str| {
+        ["text-only", "text-and-vision"].map(|name| sandbox.ask(&format!("{command} {}", fault(name))))
+    };
     let [text, both] = ask("model");
     assert_has(&both, json!({"parameters": 12_800, "active_parameters": 6400, "flops": text["flops"]}));
     assert_eq!(both["encoders"]["parameters"], 6400);
     let [text, both] = ask("predict --spec api=cuda,bandwidth=1TB/s");
-    assert_has(&both, json!({"decode": text["decode"], "prefill": text["prefill"], "memory": text["memory"]}));
+    assert_has(
+        &both,
+        json!({"decode": text["decode"], "prefill": text["prefill"], "memory": text["memory"]}),
+    );
 }
 
 #[test]

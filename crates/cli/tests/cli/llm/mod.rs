@@ -4,7 +4,9 @@ mod headers;
 mod hub;
 mod planning;
 mod predictions;
+mod ranges;
 mod recording;
+mod shapes;
 
 use std::path::Path;
 

@@ -120,6 +120,9 @@ fn the_servers_caches_stay_within_the_memory_that_is_left() {
     let prompt_cache = number(&plan["server_caches"]["prompt_cache_bytes"]);
     let checkpoints = number(&plan["server_caches"]["checkpoint_bytes"]);
     let needed = number(&plan["memory"]["devices"][0]["needed_bytes"]);
-    assert!(prompt_cache > 0 && checkpoints > 0 && needed + prompt_cache + checkpoints < 200 << 20, "{plan:#}");
+    assert!(
+        prompt_cache > 0 && checkpoints > 0 && needed + prompt_cache + checkpoints < 200 << 20,
+        "{plan:#}"
+    );
     assert_says(&plan["commands"], &[&format!("--cache-ram {} ", prompt_cache >> 20)]);
 }

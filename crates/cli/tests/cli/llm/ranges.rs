@@ -1,0 +1,71 @@
+//! The stated range of a prediction from a data sheet, beside published results for models that it was not fitted to.
+//!
+//! With `--nocapture` this prints the figures in `docs/benchmarks.md`.
+
+use std::collections::BTreeMap;
+
+use devprof_llm::cluster::Cluster;
+use devprof_llm::predict::{Placement, Prediction, Wishes, predict};
+
+use super::*;
+
+type Row<'a> = BTreeMap<&'a str, &'a str>;
+
+/// How one group of results compares with its predictions.
+#[derive(Default)]
+struct Score {
+    errors: Vec<f64>,
+    inside: usize,
+}
+
+fn predicted(row: &Row, has_flops: bool) -> Prediction {
+    let count = |key: &str| row[key].parse::<u64>().unwrap();
+    let mut spec = format!("api={},bandwidth={}GB/s", row["api"], row["bandwidth_gb_s"]);
+    if has_flops {
+        spec += &format!(",flops={}T", row["tflops"]);
+    }
+    let wishes = Wishes {
+        depth: count("depth"),
+        prompt: Some(count("prompt")),
+        generated: Some(count("generated")),
+        micro_batch: Some(count("micro_batch")),
+        parallel: Some(count("slots")),
+        ..Wishes::default()
+    };
+    let model = shapes::model(row["model"]);
+    let cluster = Cluster::of_spec(&spec.parse().unwrap()).unwrap();
+    let settings = wishes.settle(&model, row["flash"] == "1").unwrap();
+    predict(&model, &cluster, &settings, &Placement::of_flags(&model, &cluster, None, &[], 0).unwrap())
+}
+
+#[test]
+fn published_results_for_other_models_lie_inside_the_stated_ranges() {
+    let text = std::fs::read_to_string(project("crates/bench/published-current.tsv")).unwrap();
+    let mut lines = text.lines().filter(|line| !line.starts_with('#'));
+    let keys: Vec<_> = lines.next().unwrap().split('\t').collect();
+    let mut scores = BTreeMap::<_, Score>::new();
+    for line in lines {
+        let row: Row = keys.iter().copied().zip(line.split('\t')).collect();
+        for has_flops in [true, false] {
+            let prediction = predicted(&row, has_flops);
+            for (phase, speed) in [("decode", prediction.decode), ("prefill", prediction.prefill)] {
+                let Ok(real) = row[&*format!("{phase}_tokens_s")].parse::<f64>() else { continue };
+                println!("ROW\t{line}\t{phase}\t{has_flops}\t{}", real / speed.tokens_per_s);
+                let score = scores.entry((row["use"], phase, has_flops)).or_default();
+                score.errors.push((speed.tokens_per_s / real - 1.0).abs());
+                score.inside +=
+                    usize::from((speed.low_tokens_per_s..=speed.high_tokens_per_s).contains(&real));
+            }
+        }
+    }
+    assert_eq!(scores.len(), 8);
+    for ((group, phase, has_flops), Score { mut errors, inside }) in scores {
+        errors.sort_by(f64::total_cmp);
+        let count = errors.len();
+        let median = 100.0 * errors[count / 2];
+        println!(
+            "{group}, {phase}, FLOP/s given: {has_flops}: median error {median:.0}%, {inside} of {count} inside"
+        );
+        assert!(10 * inside >= 9 * count, "under 9 in 10 are inside");
+    }
+}

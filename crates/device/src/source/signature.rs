@@ -1,0 +1,108 @@
+//! What a kernel declares of its parameters, and reading that from the name of a type in OpenCL C or CUDA.
+
+/// One parameter of a kernel.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Declared {
+    /// Of the argument that it receives.
+    pub index: usize,
+    /// Its type, in the kernel's language.
+    pub text: String,
+    pub passing: Passing,
+    /// The value, or what it points to. `None` for `void`, a struct, or a name that the API does not explain.
+    pub number: Option<Number>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Passing {
+    Pointer,
+    Value,
+    /// A binding of WGSL or Metal takes a scalar or a buffer.
+    Either,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Number {
+    /// As a spec names it, such as `bf16`.
+    Float(&'static str),
+    /// Signed or not.
+    Integer { bytes: usize },
+}
+
+const QUALIFIERS: [&str; 8] =
+    ["const", "volatile", "restrict", "__restrict", "__restrict__", "__global", "__constant", "__local"];
+
+impl Number {
+    /// An IEEE float.
+    pub(crate) fn float(bytes: usize) -> Option<Self> {
+        match bytes {
+            2 => Some(Self::Float("f16")),
+            4 => Some(Self::Float("f32")),
+            8 => Some(Self::Float("f64")),
+            _ => None,
+        }
+    }
+
+    fn named(name: &str, long_bytes: usize) -> Option<Self> {
+        let integer = |bytes| Some(Self::Integer { bytes });
+        match name.trim_start_matches("unsigned ").trim_start_matches("signed ") {
+            "double" => Self::float(8),
+            "float" => Self::float(4),
+            "half" | "__half" => Self::float(2),
+            "__nv_bfloat16" | "__nv_bfloat162" => Some(Self::Float("bf16")),
+            "__nv_fp8_e4m3" => Some(Self::Float("f8e4m3")),
+            "__nv_fp8_e5m2" => Some(Self::Float("f8e5m2")),
+            "char" | "uchar" | "bool" => integer(1),
+            "short" | "ushort" => integer(2),
+            "int" | "uint" => integer(4),
+            "long" | "ulong" => integer(long_bytes),
+            "long long" | "longlong" | "ulonglong" => integer(8),
+            _ => None,
+        }
+    }
+
+    /// The element of a vector type such as `float4`.
+    fn of_vector(name: &str, long_bytes: usize) -> Option<Self> {
+        let element = ["16", "1", "2", "3", "4", "8"].iter().find_map(|lanes| name.strip_suffix(lanes))?;
+        Self::named(element, long_bytes)
+    }
+}
+
+impl Declared {
+    /// From a name such as `float const*` or `uint4*`. `long_bytes` is the size of the language's `long`.
+    pub(crate) fn of_c_type(index: usize, text: &str, long_bytes: usize) -> Self {
+        let words = text.split([' ', '*']).filter(|word| !word.is_empty() && !QUALIFIERS.contains(word));
+        let name = words.collect::<Vec<_>>().join(" ");
+        let scalar = Number::named(&name, long_bytes);
+        let (passing, number) = match text.matches('*').count() {
+            // An unknown name may be a typedef of a pointer.
+            0 if scalar.is_none() => (Passing::Either, None),
+            0 => (Passing::Value, scalar),
+            1 => (Passing::Pointer, scalar.or_else(|| Number::of_vector(&name, long_bytes))),
+            _ => (Passing::Pointer, None),
+        };
+        Self { index, text: text.into(), passing, number }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn c_types_are_read_through_qualifiers_and_vectors() {
+        for (text, passing, number) in [
+            ("float const*", Passing::Pointer, Some(Number::Float("f32"))),
+            ("__half2* restrict", Passing::Pointer, Some(Number::Float("f16"))),
+            ("uchar16*", Passing::Pointer, Some(Number::Integer { bytes: 1 })),
+            ("unsigned long long", Passing::Value, Some(Number::Integer { bytes: 8 })),
+            ("float**", Passing::Pointer, None),
+            ("void*", Passing::Pointer, None),
+            ("real", Passing::Either, None),
+        ] {
+            assert_eq!(
+                Declared::of_c_type(0, text, 8),
+                Declared { index: 0, text: text.into(), passing, number }
+            );
+        }
+    }
+}
