@@ -23,13 +23,14 @@ impl<'a> Ancestry<'a> {
         for (_, rows) in view.threads().filter(|_| is_needed) {
             let mut open: Vec<(i64, u32)> = Vec::new();
             for row in rows {
-                let is_scope =
+                let run = view.suspensions.run_from(row);
+                let is_scope = run.is_some() ||
                     matches!(spans.kind[row], Kind::Range | Kind::Op | Kind::Fallback | Kind::Frame);
                 // A coarse clock may put a short last call at the very end of the span that made it.
                 let from = spans.start[row].saturating_sub((spans.duration[row] == 0 && !is_scope).into());
                 while open.pop_if(|(end, _)| *end <= from).is_some() {}
                 parents[row] = open.last().map_or(NO_SPAN, |&(_, parent)| parent);
-                open.extend(is_scope.then(|| (spans.end(row), row as u32)));
+                open.extend(is_scope.then(|| (run.map_or(spans.end(row), |run| run.end), row as u32)));
             }
         }
         let places = trace
@@ -49,6 +50,7 @@ impl<'a> Ancestry<'a> {
         };
         std::iter::successors(Some(row), parent)
             .take(MAX_DEPTH)
+            .map(|outer| self.view.suspensions.run_from(outer).map_or(outer, |run| run.span))
             .filter(move |&outer| spans.end(outer) >= spans.start[row])
     }
 

@@ -17,6 +17,7 @@ mod report;
 mod roles;
 mod steps;
 mod summary;
+mod suspensions;
 mod tables;
 mod tally;
 mod timeline;

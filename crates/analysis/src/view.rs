@@ -14,6 +14,7 @@ use crate::intervals::shared;
 use crate::order;
 use crate::roles::Role;
 use crate::steps::{self, Step};
+use crate::suspensions::Suspensions;
 use crate::work::{self, Unknown, Work};
 
 /// The process that a row is about.
@@ -37,6 +38,7 @@ pub(crate) struct View<'a> {
     /// These two are for each process.
     windows: Vec<Range<i64>>,
     pub(crate) steps: Vec<Vec<Step>>,
+    pub(crate) suspensions: Suspensions,
     /// For each name.
     roles: Vec<Role>,
     /// The work of ops, by their name and details.
@@ -78,8 +80,9 @@ impl<'a> View<'a> {
             .iter()
             .map(|own| own.get::<u64>(&trace.names, devprof_trace::ggml::UNTIMED).is_some())
             .collect();
+        let suspensions = Suspensions::of(trace);
         let mut view =
-            Self { trace, options, windows, steps, roles, works, untimed, rows, launched, unseen_launches };
+            Self { trace, options, windows, steps, suspensions, roles, works, untimed, rows, launched, unseen_launches };
         let selected = |track: &devprof_trace::Track| match track.device {
             Some(device) => view.has_device(device),
             None => view.has_process(track.process),

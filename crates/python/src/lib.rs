@@ -3,6 +3,7 @@
 mod recording;
 mod reports;
 mod spans;
+mod suspension;
 mod tuning;
 
 use std::ffi::OsString;
@@ -58,7 +59,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("Error", module.py().get_type::<Error>())?;
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run, module)?)?;
-    [recording::add_to, reports::add_to, spans::add_to, tuning::add_to]
+    [recording::add_to, reports::add_to, spans::add_to, suspension::add_to, tuning::add_to]
         .into_iter()
         .try_for_each(|add_to| add_to(module))
 }

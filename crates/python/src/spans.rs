@@ -3,6 +3,7 @@
 //! Python binds a method anew for each statement, which alone costs more than a span may. So each name has a class of its own, whose
 //! `__enter__` and `__exit__` are plain functions that know the name, and which span is to end is found from the calling frame.
 
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
@@ -12,9 +13,13 @@ use pyo3::ffi::{self, PyObject};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use crate::suspension;
+
 struct Named {
     site: Site,
     name: String,
+    /// The last code that entered it and that nothing can suspend, or null. This owns a reference.
+    plain_code: Cell<*mut PyObject>,
 }
 
 /// The three pointers are only compared.
@@ -24,6 +29,7 @@ struct Open {
     frame: *mut PyObject,
     thread: *mut ffi::PyThreadState,
     id: EventId,
+    is_plain: bool,
 }
 
 /// The interpreter's lock guards it.
@@ -41,19 +47,36 @@ unsafe extern "C" fn enter(named: *mut PyObject, _: *mut *mut PyObject, count: i
     // SAFETY: Python calls it with its lock held, and with the capsule that `functions_for` made.
     unsafe {
         if devprof_record::is_wanted() {
-            let Named { site, name } = &*ffi::PyCapsule_GetPointer(named, std::ptr::null()).cast();
-            let (frame, thread) = (
-                if count == 0 { ffi::PyEval_GetFrame().cast() } else { null_mut() },
-                ffi::PyThreadState_Get(),
-            );
-            open().push(Open {
-                named,
-                frame,
-                thread,
-                id: devprof_record::begin_site(Kind::Range, site, name),
-            });
+            let own: &Named = &*ffi::PyCapsule_GetPointer(named, std::ptr::null()).cast();
+            let caller = ffi::PyEval_GetFrame();
+            let suspendable = if caller.is_null() { None } else { begin_if_suspendable(own, caller) };
+            let id = suspendable.unwrap_or_else(|| devprof_record::begin_site(Kind::Range, &own.site, &own.name));
+            let frame = if count == 0 { caller.cast() } else { null_mut() };
+            let thread = ffi::PyThreadState_Get();
+            open().push(Open { named, frame, thread, id, is_plain: suspendable.is_none() });
         }
         ffi::Py_NewRef(ffi::Py_None())
+    }
+}
+
+/// # Safety
+///
+/// The caller must hold the interpreter's lock, and the frame must be running.
+#[inline(always)]
+unsafe fn begin_if_suspendable(named: &Named, frame: *mut ffi::PyFrameObject) -> Option<EventId> {
+    // SAFETY: as it says. `PyFrame_GetCode` gives a new reference, and `plain_code` owns one.
+    unsafe {
+        let py = Python::assume_attached();
+        let code = Bound::from_owned_ptr(py, ffi::PyFrame_GetCode(frame).cast());
+        if code.as_ptr() == named.plain_code.get() {
+            return None;
+        }
+        let frame = Bound::from_borrowed_ptr(py, frame.cast());
+        if suspension::can_suspend(&frame).ok()? || suspension::enters_for_its_caller(&frame).ok()? {
+            return suspension::begin(&frame, &named.name, false).ok()?;
+        }
+        ffi::Py_DecRef(named.plain_code.replace(code.into_ptr()));
+        None
     }
 }
 
@@ -64,7 +87,8 @@ unsafe extern "C" fn exit(named: *mut PyObject, _: *mut *mut PyObject, _: isize)
             let frame = ffi::PyEval_GetFrame().cast();
             let place = open().iter().rposition(|open| (open.named, open.frame) == (named, frame));
             if let Some(place) = place.or_else(|| entered_elsewhere(named, frame)) {
-                devprof_record::end(open().remove(place).id);
+                let Open { id, is_plain, .. } = open().remove(place);
+                if is_plain { devprof_record::end(id) } else { suspension::end(id) }
             }
         }
         ffi::Py_NewRef(ffi::Py_None())
@@ -74,19 +98,11 @@ unsafe extern "C" fn exit(named: *mut PyObject, _: *mut *mut PyObject, _: isize)
 /// The thread's latest span of that name. But a coroutine that began before the recording must not end another's.
 #[cold]
 unsafe fn entered_elsewhere(named: *mut PyObject, frame: *mut PyObject) -> Option<usize> {
-    const SUSPENDS: u32 = 0x20 | 0x80 | 0x200;
     // SAFETY: as for `exit`; the frame is the caller's, or null.
     unsafe {
-        let flags = || {
-            Bound::from_borrowed_ptr_or_opt(Python::assume_attached(), frame)?
-                .getattr("f_code")
-                .ok()?
-                .getattr("co_flags")
-                .ok()?
-                .extract::<u32>()
-                .ok()
-        };
-        let (suspends, thread) = (flags().unwrap_or(0) & SUSPENDS != 0, ffi::PyThreadState_Get());
+        let frame = Bound::from_borrowed_ptr_or_opt(Python::assume_attached(), frame);
+        let suspends = frame.is_some_and(|frame| suspension::can_suspend(&frame).unwrap_or(false));
+        let thread = ffi::PyThreadState_Get();
         open().iter().rposition(|open| {
             (open.named, open.thread) == (named, thread) && (open.frame.is_null() || !suspends)
         })
@@ -131,7 +147,7 @@ fn bound<'py>(
 /// `__enter__` and `__exit__` for one name, which is kept for good.
 #[pyfunction]
 fn functions_for(py: Python<'_>, name: String) -> PyResult<[Bound<'_, PyAny>; 2]> {
-    let named = Box::into_raw(Box::new(Named { site: Site::nowhere(), name }));
+    let named = Box::into_raw(Box::new(Named { site: Site::nowhere(), name, plain_code: Cell::default() }));
     // SAFETY: a capsule needs neither a name nor a destructor.
     let capsule = unsafe {
         Bound::from_owned_ptr_or_err(py, ffi::PyCapsule_New(named.cast(), std::ptr::null(), None))
@@ -149,15 +165,19 @@ fn finder<'py>(known: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyAny>> {
     bound(known, c"span", doc, ffi::PyMethodDefPointer { PyCFunction: look_up }, ffi::METH_O)
 }
 
-/// For a name that may never come again.
+/// For a name that may never come again, and for a wrapper that calls `suspend` and `resume` itself.
 #[pyfunction]
-fn begin(name: &str) -> u64 {
-    devprof_record::begin(Kind::Range, Name::Inline(name), &[]).into()
+fn begin(name: &str, frame: &Bound<PyAny>, reports_for_itself: bool) -> PyResult<u64> {
+    if !devprof_record::is_wanted() {
+        return Ok(EventId::NONE.into());
+    }
+    let suspendable = suspension::begin(frame, name, reports_for_itself)?;
+    Ok(suspendable.unwrap_or_else(|| devprof_record::begin(Kind::Range, Name::Inline(name), &[])).into())
 }
 
 #[pyfunction]
 fn end(id: u64) {
-    devprof_record::end(id.into());
+    suspension::end(id.into());
 }
 
 pub(crate) fn add_to(module: &Bound<PyModule>) -> PyResult<()> {

@@ -22,6 +22,11 @@ def counts(trace, table="ranges"):
     return {row.name: row["count"] for row in devprof.report(trace)[table]}
 
 
+def ends_of_ranges(trace):
+    rows = zip(trace.spans["kind"], trace.spans["start_ns"], trace.spans["duration_ns"], strict=True)
+    return [start + length for kind, start, length in rows if kind == "range"]
+
+
 @devprof.span("made before recording")
 def named(x):
     """Its doc."""
@@ -83,7 +88,7 @@ def test_tasks_of_one_name_end_their_own_spans():
     assert inspect.iscoroutinefunction(request)
     asyncio.run(serve())
     trace = devprof.load("t")
-    ends = [start + length for start, length in zip(trace.spans["start_ns"], trace.spans["duration_ns"])]
+    ends = ends_of_ranges(trace)
     released = trace.counters["time_ns"]
     assert len(ends) == 2 and released[1] < ends[0] < released[2] < ends[1]
 
@@ -168,6 +173,5 @@ def test_a_span_that_is_shared_from_its_first_use_ends_its_own():
         shared = devprof.span("never named before")
         first, second = hold(shared), hold(shared)
         next(first), next(second), next(first, None), next(second, None)
-    spans = devprof.load(recording).spans
-    ends = [start + length for start, length in zip(spans["start_ns"], spans["duration_ns"], strict=True)]
+    ends = ends_of_ranges(devprof.load(recording))
     assert len(ends) == 2 and ends[0] < ends[1]

@@ -8,6 +8,7 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use devprof_trace::Kind;
+use rustc_hash::FxHashMap;
 
 use super::add_known;
 use super::groups::Collector;
@@ -34,6 +35,12 @@ struct Open {
     before: Totals,
 }
 
+/// A span that can be suspended. It counts once, with the device time of all its runs.
+struct Suspendable {
+    group: usize,
+    device_ns: Option<i64>,
+}
+
 struct Thread<'a, 'b> {
     view: &'a View<'b>,
     collector: &'a mut Collector<'b>,
@@ -49,6 +56,8 @@ struct Thread<'a, 'b> {
     charged: i64,
     /// Outside it, what was inside a span is not known.
     kept: Range<i64>,
+    /// By row.
+    suspendable: FxHashMap<usize, Suspendable>,
 }
 
 pub(super) fn charge<'b>(view: &View<'b>, collector: &mut Collector<'b>) {
@@ -64,10 +73,16 @@ pub(super) fn charge<'b>(view: &View<'b>, collector: &mut Collector<'b>) {
         charged: 0,
         kept: view.trace.capture.kept_from_ns.unwrap_or(i64::MIN)
             ..view.trace.capture.kept_to_ns.unwrap_or(i64::MAX),
+        suspendable: FxHashMap::default(),
     };
     for (_, rows) in view.threads() {
         rows.for_each(|row| thread.take(row));
         thread.advance(i64::MAX, false);
+    }
+    for Suspendable { group, device_ns } in thread.suspendable.into_values() {
+        if let Some(ns) = device_ns {
+            collector.groups[group].launched.add(ns);
+        }
     }
 }
 
@@ -75,13 +90,19 @@ impl Thread<'_, '_> {
     #[inline]
     fn take(&mut self, row: usize) {
         let (view, spans) = (self.view, &self.view.trace.spans);
-        let (kind, stretch) = (spans.kind[row], view.stretch(row));
+        let run = view.suspensions.run_from(row);
+        if run.is_none() && view.suspensions.is_mark(view.trace, row) {
+            return;
+        }
+        let stretch = run.map_or(view.stretch(row), |run| spans.start[row]..run.end);
+        let row = run.map_or(row, |run| run.span);
+        let kind = spans.kind[row];
         let is_scope = matches!(kind, Kind::Range | Kind::Op | Kind::Fallback);
         let is_timed = is_scope || matches!(kind, Kind::Call | Kind::Wait);
         // A coarse clock may put a short last call at the very end of the span that made it.
         self.advance(stretch.start, stretch.is_empty() && !is_scope);
         let group = (view.counts(row) && (is_timed || matches!(kind, Kind::Instant | Kind::Overhead)))
-            .then(|| self.collector.add(row));
+            .then(|| if run.is_some() { self.add_once(row) } else { self.collector.add(row) });
         if is_timed {
             self.stack.push((stretch.end, group, is_scope));
         }
@@ -123,6 +144,11 @@ impl Thread<'_, '_> {
             let ns = &mut self.collector.groups[group].self_device_ns;
             *ns = ns.saturating_add(self.totals.device_ns.wrapping_sub(before));
         }
+    }
+
+    fn add_once(&mut self, row: usize) -> usize {
+        let known = self.suspendable.entry(row);
+        known.or_insert_with(|| Suspendable { group: self.collector.add(row), device_ns: None }).group
     }
 
     #[inline]
@@ -167,7 +193,11 @@ impl Thread<'_, '_> {
     fn close(&mut self, Open { group: index, row, before, .. }: Open) {
         let (group, now, trace) = (&mut self.collector.groups[index], self.totals, self.view.trace);
         if now.works > before.works {
-            group.launched.add(now.device_ns.wrapping_sub(before.device_ns));
+            let ns = now.device_ns.wrapping_sub(before.device_ns);
+            match self.suspendable.get_mut(&row) {
+                Some(span) => span.device_ns = Some(span.device_ns.unwrap_or(0).saturating_add(ns)),
+                None => group.launched.add(ns),
+            }
         }
         if trace.spans.kind[row] == Kind::Fallback && trace.details_of(row).bytes.is_none() {
             let copied = now.copied_bytes.wrapping_sub(before.copied_bytes);

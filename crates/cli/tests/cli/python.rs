@@ -92,6 +92,14 @@ fn spans_and_blocks() {
     pytest(needs!(Sandbox::new().with_cuda("13.0")), &needs!(python("pytest")), "test_recording.py");
 }
 
+/// Python 3.12 changed how the interpreter tells of a suspension, and the two here are on either side of that.
+#[test]
+fn suspended_spans() {
+    for python in [needs!(python("pytest")), needs!(torch())] {
+        pytest(needs!(Sandbox::new().with_cuda("13.0")), &python, "test_suspension.py");
+    }
+}
+
 #[test]
 fn reports_and_commands() {
     pytest(needs!(with_traces()), &needs!(python("polars")), "test_reports.py");

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import sys
-from collections.abc import AsyncIterator, Callable, Generator
+from collections.abc import Callable
 from typing import Any, Protocol, TypeVar, cast, overload
 
-from . import _native
+from . import _native, _suspension
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,7 +26,8 @@ class Span:
         self._open: list[tuple[int, int]] = []
 
     def __enter__(self) -> None:
-        self._open.append((id(sys._getframe(1)), _native.begin(self.name)))
+        frame = sys._getframe(1)
+        self._open.append((id(frame), _native.begin(self.name, frame, False)))
 
     def __exit__(self, *_: object) -> None:
         frame, known = id(sys._getframe(1)), self._open[::-1]
@@ -48,34 +48,7 @@ class Span:
             with own:
                 return function(*args, **kwargs)
 
-        async def awaited(*args: Any, **kwargs: Any) -> Any:
-            with own:
-                return await function(*args, **kwargs)
-
-        def iterated(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-            with own:
-                return (yield from function(*args, **kwargs))
-
-        async def streamed(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-            with own:
-                inner = function(*args, **kwargs)
-                advance, value = inner.asend, None
-                while True:
-                    try:
-                        item = await advance(value)
-                    except StopAsyncIteration:
-                        return
-                    try:
-                        advance, value = inner.asend, (yield item)
-                    except BaseException as thrown:  # noqa: BLE001
-                        advance, value = inner.athrow, thrown
-
-        kinds: list[tuple[Callable[[object], bool], Callable[..., Any]]] = [
-            (inspect.iscoroutinefunction, awaited),
-            (inspect.isgeneratorfunction, iterated),
-            (inspect.isasyncgenfunction, streamed),
-        ]
-        wrapper = next((wrapper for is_one, wrapper in kinds if is_one(function)), plain)
+        wrapper = _suspension.wrapper_for(function, _encodable(self.name)) or plain
         return cast(Function, functools.wraps(function)(wrapper))
 
 

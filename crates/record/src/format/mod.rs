@@ -23,6 +23,15 @@ pub const OPTIMIZER_STEP: &str = "optimizer's step";
 pub const OPTIMIZER_NUMBER: &str = "optimizer";
 pub const OPTIMIZER_IS_NEW: &str = "new_optimizer";
 
+/// How the range of a task or a generator says when it was running.
+pub mod suspension {
+    /// A fact of the range and of its marks. No two open ranges of a process have the same.
+    pub const NUMBER: &str = "suspendable";
+    /// The names of the marks, which are instants.
+    pub const SUSPEND: &str = "suspend";
+    pub const RESUME: &str = "resume";
+}
+
 /// The longest text of one record. With the longest details it must fit in the smallest chunk.
 const MAX_TEXT: usize = 4096;
 
