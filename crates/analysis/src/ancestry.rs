@@ -24,8 +24,8 @@ impl<'a> Ancestry<'a> {
             let mut open: Vec<(i64, u32)> = Vec::new();
             for row in rows {
                 let run = view.suspensions.run_from(row);
-                let is_scope = run.is_some() ||
-                    matches!(spans.kind[row], Kind::Range | Kind::Op | Kind::Fallback | Kind::Frame);
+                let is_scope = run.is_some()
+                    || matches!(spans.kind[row], Kind::Range | Kind::Op | Kind::Fallback | Kind::Frame);
                 // A coarse clock may put a short last call at the very end of the span that made it.
                 let from = spans.start[row].saturating_sub((spans.duration[row] == 0 && !is_scope).into());
                 while open.pop_if(|(end, _)| *end <= from).is_some() {}

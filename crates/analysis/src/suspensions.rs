@@ -32,7 +32,8 @@ struct Holder {
 impl Suspensions {
     pub(crate) fn of(trace: &Trace) -> Self {
         let spans = &trace.spans;
-        let numbers: Vec<Option<u64>> = trace.details.iter().map(|own| own.get(&trace.names, NUMBER)).collect();
+        let numbers: Vec<Option<u64>> =
+            trace.details.iter().map(|own| own.get(&trace.names, NUMBER)).collect();
         if numbers.iter().all(Option::is_none) {
             return Self::default();
         }

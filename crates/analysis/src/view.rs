@@ -81,8 +81,19 @@ impl<'a> View<'a> {
             .map(|own| own.get::<u64>(&trace.names, devprof_trace::ggml::UNTIMED).is_some())
             .collect();
         let suspensions = Suspensions::of(trace);
-        let mut view =
-            Self { trace, options, windows, steps, suspensions, roles, works, untimed, rows, launched, unseen_launches };
+        let mut view = Self {
+            trace,
+            options,
+            windows,
+            steps,
+            suspensions,
+            roles,
+            works,
+            untimed,
+            rows,
+            launched,
+            unseen_launches,
+        };
         let selected = |track: &devprof_trace::Track| match track.device {
             Some(device) => view.has_device(device),
             None => view.has_process(track.process),

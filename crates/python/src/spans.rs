@@ -50,7 +50,8 @@ unsafe extern "C" fn enter(named: *mut PyObject, _: *mut *mut PyObject, count: i
             let own: &Named = &*ffi::PyCapsule_GetPointer(named, std::ptr::null()).cast();
             let caller = ffi::PyEval_GetFrame();
             let suspendable = if caller.is_null() { None } else { begin_if_suspendable(own, caller) };
-            let id = suspendable.unwrap_or_else(|| devprof_record::begin_site(Kind::Range, &own.site, &own.name));
+            let id =
+                suspendable.unwrap_or_else(|| devprof_record::begin_site(Kind::Range, &own.site, &own.name));
             let frame = if count == 0 { caller.cast() } else { null_mut() };
             let thread = ffi::PyThreadState_Get();
             open().push(Open { named, frame, thread, id, is_plain: suspendable.is_none() });

@@ -45,8 +45,12 @@ struct Registry {
 }
 
 fn registry() -> MutexGuard<'static, Registry> {
-    static REGISTRY: Mutex<Registry> =
-        Mutex::new(Registry { spans: BTreeMap::new(), frames: BTreeMap::new(), free_numbers: Vec::new(), numbers_made: 0 });
+    static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
+        spans: BTreeMap::new(),
+        frames: BTreeMap::new(),
+        free_numbers: Vec::new(),
+        numbers_made: 0,
+    });
     REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -236,7 +240,8 @@ fn on_profile_event(frame: &Bound<PyAny>, event: &str, _argument: &Bound<PyAny>)
 fn set_profile_function(sys: &Bound<PyModule>) -> PyResult<()> {
     static OURS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let py = sys.py();
-    let ours = OURS.get_or_try_init(py, || PyResult::Ok(wrap_pyfunction!(on_profile_event, py)?.into_any().unbind()))?;
+    let ours = OURS
+        .get_or_try_init(py, || PyResult::Ok(wrap_pyfunction!(on_profile_event, py)?.into_any().unbind()))?;
     let present = sys.call_method0(intern!(py, "getprofile"))?;
     if present.is_none() {
         sys.call_method1(intern!(py, "setprofile"), (ours,))?;
