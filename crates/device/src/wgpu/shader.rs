@@ -27,7 +27,8 @@ pub(super) struct Binding {
 fn scalar_of(module: &Module, ty: Handle<Type>) -> Option<Scalar> {
     match &module.types[ty].inner {
         TypeInner::Array { base, .. } => scalar_of(module, *base),
-        TypeInner::Atomic(scalar) => Some(*scalar),
+        // WGSL has no atomic floats, so kernels keep their bits in atomic integers.
+        TypeInner::Atomic(_) => None,
         TypeInner::Struct { members, .. } => {
             let first = scalar_of(module, members.first()?.ty);
             first.filter(|_| members.iter().all(|member| scalar_of(module, member.ty) == first))

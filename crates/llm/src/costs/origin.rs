@@ -18,17 +18,18 @@ pub struct Sheet {
     /// Where the sheet gives no FLOP/s.
     pub flops_per_byte: f64,
     /// The true speed over the predicted, at least and at most: of decoding, of a prompt, and of a prompt with no FLOP/s.
+    /// They cover Llama-2-7B's results, and with a margin of 10% the rows marked `set` in `published-current.tsv`.
     pub ranges: [[f64; 2]; 3],
 }
 
 impl Sheet {
     pub fn of(api: &str) -> Self {
         let (bandwidth_share, decode_share, prefill_share, layer_ns, flops_per_byte, ranges) = match api {
-            "metal" => (0.92, 0.5, 0.7, 170e3, 32.0, [[0.78, 1.35], [0.8, 1.15], [0.6, 3.4]]),
-            "cuda" => (0.85, 0.1, 0.52, 44e3, 180.0, [[0.55, 1.2], [0.25, 1.5], [0.2, 2.2]]),
-            "rocm" | "hip" => (0.95, 0.1, 0.36, 115e3, 145.0, [[0.68, 1.35], [0.5, 1.6], [0.55, 2.2]]),
+            "metal" => (0.92, 0.5, 0.7, 170e3, 32.0, [[0.47, 1.8], [0.56, 1.35], [0.46, 3.4]]),
+            "cuda" => (0.85, 0.1, 0.52, 44e3, 180.0, [[0.55, 1.3], [0.25, 1.5], [0.2, 2.2]]),
+            "rocm" | "hip" => (0.95, 0.1, 0.36, 115e3, 145.0, [[0.68, 1.5], [0.13, 1.6], [0.18, 2.2]]),
             "cpu" => (0.6, 0.5, 0.6, 60e3, 12.0, [[0.5, 1.4], [0.4, 2.0], [0.2, 4.0]]),
-            _ => (0.8, 0.1, 0.33, 44e3, 200.0, [[0.42, 1.3], [0.2, 1.4], [0.25, 2.0]]),
+            _ => (0.8, 0.1, 0.33, 44e3, 200.0, [[0.29, 1.5], [0.16, 1.4], [0.19, 2.0]]),
         };
         Self { bandwidth_share, decode_share, prefill_share, layer_ns, flops_per_byte, ranges }
     }

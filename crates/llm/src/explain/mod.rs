@@ -262,7 +262,7 @@ pub fn explain(run: &Run, model: &Model, machine: Option<&Machine>) -> Result<Ex
                 &batches(&steps, &settings),
             );
             basis = Some(crate::predict::basis(model, &cluster, &placement));
-            let range = range(&cluster, &times, is_prompt);
+            let range = range(&cluster, &settings, &times, is_prompt);
             (times, range)
         });
         warnings.extend(predicted.as_ref().err().map(|why| format!("nothing is predicted, as {why}")));

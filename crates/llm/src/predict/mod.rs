@@ -15,6 +15,9 @@ use crate::model::Model;
 
 /// Before it, `-ngl` left the output to the last.
 const COUNTS_OUTPUT_FROM: u64 = 7500;
+/// The true speed of decoding in several slots over the predicted, at least and at most. No calibration times that,
+/// so on any device its range is at least that of the rows marked `set` in `published-current.tsv`, with a margin of 10%.
+const RANGE_OF_SLOTS: [f64; 2] = [0.45, 2.2];
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Speed {
@@ -179,12 +182,20 @@ fn each<'a>(cluster: &'a Cluster, times: &'a [Terms]) -> impl Iterator<Item = (&
     devices.zip(times).filter_map(|(device, time)| Some((device?, time)))
 }
 
+fn range_of(device: &Device, settings: &Settings, is_prompt: bool) -> [f64; 2] {
+    let [low, high] = device.ranges[usize::from(is_prompt)];
+    if is_prompt || settings.parallel == 1 {
+        return [low, high];
+    }
+    [low.min(RANGE_OF_SLOTS[0]), high.max(RANGE_OF_SLOTS[1])]
+}
+
 /// How often in a second all of that could be done, at least and at most.
-pub(crate) fn range(cluster: &Cluster, times: &[Terms], is_prompt: bool) -> [f64; 2] {
+pub(crate) fn range(cluster: &Cluster, settings: &Settings, times: &[Terms], is_prompt: bool) -> [f64; 2] {
     [0, 1].map(|end| {
         let time = |(device, time): (&Device, &Terms)| {
             let unsure = time[Term::Disk] + time[Term::Transfers];
-            (time.total() - unsure) / device.ranges[usize::from(is_prompt)][end] + unsure / [0.5, 1.6][end]
+            (time.total() - unsure) / range_of(device, settings, is_prompt)[end] + unsure / [0.5, 1.6][end]
         };
         1e9 / each(cluster, times).map(time).sum::<f64>()
     })
@@ -206,7 +217,7 @@ fn speed(work: &Work, placement: &Placement, is_prompt: bool) -> Speed {
     let times = times(work, placement, &batches);
     let terms = times.iter().copied().sum::<Terms>() * (1.0 / tokens as f64);
     let [low_tokens_per_s, high_tokens_per_s] =
-        range(work.cluster, &times, is_prompt).map(|rate| rate * tokens as f64);
+        range(work.cluster, work.settings, &times, is_prompt).map(|rate| rate * tokens as f64);
     let device = each(work.cluster, &times)
         .max_by(|a, b| a.1.total().total_cmp(&b.1.total()))
         .map(|row| row.0.title())

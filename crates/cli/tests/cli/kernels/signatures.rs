@@ -66,6 +66,11 @@ fn in_wgsl() {
             if (i < n) { y[i] = 2 * x[i / 4][i % 4]; } }";
     sandbox.write("k.wgsl", source);
     assert_types_are_checked(&sandbox, "wgsl", "k.wgsl", "`f32`");
+    let atomic = source
+        .replace("array<f32>", "array<atomic<u32>>")
+        .replace("y[i] = 2 * x[i / 4][i % 4]", "atomicStore(&y[i], bitcast<u32>(x[i / 4][i % 4]))");
+    sandbox.write("k.wgsl", atomic);
+    assert_eq!(rejection(&sandbox, "wgsl", "k.wgsl", ["f32", "f32", "u32"]), None);
 }
 
 #[test]

@@ -50,22 +50,37 @@ fn published_results_for_other_models_lie_inside_the_stated_ranges() {
             let prediction = predicted(&row, has_flops);
             for (phase, speed) in [("decode", prediction.decode), ("prefill", prediction.prefill)] {
                 let Ok(real) = row[&*format!("{phase}_tokens_s")].parse::<f64>() else { continue };
-                println!("ROW\t{line}\t{phase}\t{has_flops}\t{}", real / speed.tokens_per_s);
-                let score = scores.entry((row["use"], phase, has_flops)).or_default();
-                score.errors.push((speed.tokens_per_s / real - 1.0).abs());
-                score.inside +=
-                    usize::from((speed.low_tokens_per_s..=speed.high_tokens_per_s).contains(&real));
+                for group in [row["use"], "all"] {
+                    let score = scores.entry((group, phase, has_flops)).or_default();
+                    score.errors.push((speed.tokens_per_s / real - 1.0).abs());
+                    score.inside +=
+                        usize::from((speed.low_tokens_per_s..=speed.high_tokens_per_s).contains(&real));
+                }
             }
         }
     }
-    assert_eq!(scores.len(), 8);
+    assert_eq!(scores.len(), 12);
     for ((group, phase, has_flops), Score { mut errors, inside }) in scores {
         errors.sort_by(f64::total_cmp);
         let count = errors.len();
-        let median = 100.0 * errors[count / 2];
+        let median = 50.0 * (errors[count / 2] + errors[(count - 1) / 2]);
         println!(
             "{group}, {phase}, FLOP/s given: {has_flops}: median error {median:.0}%, {inside} of {count} inside"
         );
         assert!(10 * inside >= 9 * count, "under 9 in 10 are inside");
+    }
+}
+
+#[test]
+fn the_models_have_the_sizes_that_llama_bench_printed() {
+    for (name, billions) in [
+        ("gpt-oss-20b", 20.91),
+        ("gpt-oss-120b", 116.83),
+        ("qwen3-30b-a3b", 30.53),
+        ("qwen2.5-7b", 7.62),
+        ("ministral-14b", 13.51),
+    ] {
+        let own = shapes::model(name).parameters as f64 / 1e9;
+        assert!((own / billions - 1.0).abs() < 0.005, "{name} has {own}");
     }
 }
