@@ -10,8 +10,12 @@ import devprof
 import pytest
 
 
+# The stand-in for CUDA keeps only the address of a kernel's name.
+NAMES: dict[str, bytes] = {}
+
+
 def launch(name: str) -> None:
-    words = [b"program", b"launch", name.encode(), b"0", b"sync"]
+    words = [b"program", b"launch", NAMES.setdefault(name, name.encode()), b"0", b"sync"]
     ctypes.CDLL("libprogram.so").run(len(words), (ctypes.c_char_p * (len(words) + 1))(*words))
 
 
