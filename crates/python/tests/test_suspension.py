@@ -9,7 +9,6 @@ import threading
 import devprof
 import pytest
 
-
 # The stand-in for CUDA keeps only the address of a kernel's name.
 NAMES: dict[str, bytes] = {}
 

@@ -80,7 +80,9 @@ fn the_models_have_the_sizes_that_llama_bench_printed() {
         ("qwen2.5-7b", 7.62),
         ("ministral-14b", 13.51),
     ] {
-        let own = shapes::model(name).parameters as f64 / 1e9;
+        let model = shapes::model(name);
+        // A synthetic model's output shares the embeddings' table, where these have one of their own.
+        let own = (model.parameters + model.vocabulary * model.embedding_length) as f64 / 1e9;
         assert!((own / billions - 1.0).abs() < 0.005, "{name} has {own}");
     }
 }

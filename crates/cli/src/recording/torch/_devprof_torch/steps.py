@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 import sys
-import threading
 import weakref
 from types import CodeType, FrameType
 from typing import Any
@@ -81,7 +80,8 @@ def mark_steps(begins_now: bool) -> None:
             marker.stepped(optimizer)
 
     # Steps nest where an optimizer wraps another or calls its base class. Only the outermost is marked.
-    step_functions = (Optimizer.profile_hook_step(make).__code__, scaled_step_and_mark.__code__)
+    steps: tuple[Any, ...] = (Optimizer.profile_hook_step(make), scaled_step_and_mark)
+    step_functions = tuple(step.__code__ for step in steps)
     replace(Optimizer, "__init__", make_and_mark)
     replace(torch.amp.GradScaler, "step", scaled_step_and_mark)
     UNDO.enter_context(register_optimizer_step_post_hook(after_step))
