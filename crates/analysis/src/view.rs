@@ -15,6 +15,7 @@ use crate::intervals::{hull, shared};
 use crate::order;
 use crate::roles::Role;
 use crate::steps::{self, Step};
+use crate::suspensions::Suspensions;
 use crate::work::{self, Unknown, Work};
 
 /// The process that a row is about.
@@ -43,6 +44,7 @@ pub(crate) struct View<'a> {
     first_copies: Vec<u32>,
     /// For each track, what it does for another thread that waits.
     pub(crate) handovers: Vec<Vec<Handover>>,
+    pub(crate) suspensions: Suspensions,
     /// For each name.
     roles: Vec<Role>,
     /// The work of ops, by their name and details.
@@ -102,6 +104,7 @@ impl<'a> View<'a> {
             steps: Vec::new(),
             first_copies: first_copies(trace),
             handovers: Vec::new(),
+            suspensions: Suspensions::of(trace),
             roles: trace.names.iter().map(Role::of).collect(),
             works: FxHashMap::default(),
             untimed: details_with(trace, devprof_trace::ggml::UNTIMED),

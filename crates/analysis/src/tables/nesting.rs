@@ -9,6 +9,7 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use devprof_trace::{Kind, Trace};
+use rustc_hash::FxHashMap;
 
 use super::add_known;
 use super::groups::Collector;
@@ -70,6 +71,12 @@ struct Open {
     before: Totals,
 }
 
+/// A span that can be suspended. It counts once, with the device time of all its runs.
+struct Suspendable {
+    group: usize,
+    device_ns: Option<i64>,
+}
+
 struct Thread<'a, 'b> {
     view: &'a View<'b>,
     collector: &'a mut Collector<'b>,
@@ -87,6 +94,8 @@ struct Thread<'a, 'b> {
     kept: Range<i64>,
     /// For each track, the launches that were made for it.
     handed: Vec<Vec<Handed>>,
+    /// By row.
+    suspendable: FxHashMap<usize, Suspendable>,
 }
 
 pub(super) fn charge<'b>(view: &View<'b>, collector: &mut Collector<'b>) {
@@ -103,6 +112,7 @@ pub(super) fn charge<'b>(view: &View<'b>, collector: &mut Collector<'b>) {
         kept: view.trace.capture.kept_from_ns.unwrap_or(i64::MIN)
             ..view.trace.capture.kept_to_ns.unwrap_or(i64::MAX),
         handed: view.trace.tracks.iter().map(|_| Vec::new()).collect(),
+        suspendable: FxHashMap::default(),
     };
     let mut tracks: Vec<usize> =
         (0..view.trace.tracks.len()).filter(|&track| view.trace.tracks[track].device.is_none()).collect();
@@ -110,6 +120,11 @@ pub(super) fn charge<'b>(view: &View<'b>, collector: &mut Collector<'b>) {
     tracks.sort_by_key(|&track| view.handovers[track].is_empty());
     for track in tracks {
         thread.take_track(track);
+    }
+    for Suspendable { group, device_ns } in thread.suspendable.into_values() {
+        if let Some(ns) = device_ns {
+            collector.groups[group].launched.add(ns);
+        }
     }
 }
 
@@ -132,13 +147,19 @@ impl Thread<'_, '_> {
     #[inline]
     fn take(&mut self, row: usize) {
         let (view, spans) = (self.view, &self.view.trace.spans);
-        let (kind, stretch) = (spans.kind[row], view.stretch(row));
+        let run = view.suspensions.run_from(row);
+        if run.is_none() && view.suspensions.is_mark(view.trace, row) {
+            return;
+        }
+        let stretch = run.map_or(view.stretch(row), |run| spans.start[row]..run.end);
+        let row = run.map_or(row, |run| run.span);
+        let kind = spans.kind[row];
         let is_scope = matches!(kind, Kind::Range | Kind::Op | Kind::Fallback);
         let is_timed = is_scope || matches!(kind, Kind::Call | Kind::Wait);
         // A coarse clock may put a short last call at the very end of the span that made it.
         self.advance(stretch.start, stretch.is_empty() && !is_scope);
         let group = (view.counts(row) && (is_timed || matches!(kind, Kind::Instant | Kind::Overhead)))
-            .then(|| self.collector.add(row));
+            .then(|| if run.is_some() { self.add_once(row) } else { self.collector.add(row) });
         if is_timed {
             self.stack.push((stretch.end, group, is_scope));
         }
@@ -163,6 +184,11 @@ impl Thread<'_, '_> {
         } else {
             self.totals.count_copy(view.trace, row);
         }
+    }
+
+    fn add_once(&mut self, row: usize) -> usize {
+        let known = self.suspendable.entry(row);
+        known.or_insert_with(|| Suspendable { group: self.collector.add(row), device_ns: None }).group
     }
 
     #[inline]
@@ -245,7 +271,11 @@ impl Thread<'_, '_> {
     fn close(&mut self, Open { group: index, row, before, .. }: Open) {
         let (group, now, trace) = (&mut self.collector.groups[index], self.totals, self.view.trace);
         if now.works > before.works {
-            group.launched.add(now.device_ns.wrapping_sub(before.device_ns));
+            let ns = now.device_ns.wrapping_sub(before.device_ns);
+            match self.suspendable.get_mut(&row) {
+                Some(span) => span.device_ns = Some(span.device_ns.unwrap_or(0).saturating_add(ns)),
+                None => group.launched.add(ns),
+            }
         }
         if trace.spans.kind[row] == Kind::Fallback && trace.details_of(row).bytes.is_none() {
             let copied = now.copied_bytes.wrapping_sub(before.copied_bytes);
