@@ -92,11 +92,6 @@ impl Part {
         format!("part {} of {}", self.number, self.trace.display())
     }
 
-    /// The trace folder that it is a part of.
-    pub fn folder(&self) -> &Path {
-        &self.trace
-    }
-
     /// If its folder is an export, the fingerprints of what that was made from.
     pub fn exported_from(&self) -> Vec<String> {
         store::read_json(&self.trace.join(MANIFEST)).map(|file: Manifest| file.sources).unwrap_or_default()

@@ -43,7 +43,7 @@ fn unpack_in(folder: &Path) -> io::Result<PathBuf> {
     let name = format!("{PREFIX}{:08x}{:x}{}", crc32fast::hash(BYTES), BYTES.len(), env::consts::DLL_SUFFIX);
     let library = std::path::absolute(folder.join(&name))?;
     env::join_paths([&library]).map_err(io::Error::other)?;
-    make_private(folder)?;
+    make_folder(folder, 0o700)?;
     write_unless_there(folder, &name, BYTES).map(|()| library)
 }
 
@@ -54,29 +54,34 @@ pub(super) fn write_unless_there(folder: &Path, name: &str, bytes: &[u8]) -> io:
         fs::create_dir_all(folder)?;
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         draft.write_all(bytes)?;
+        // The folder decides who can reach it.
+        #[cfg(unix)]
+        draft.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
         draft.persist(folder.join(name))?;
     }
     Ok(())
 }
 
 #[cfg(unix)]
-fn user() -> u32 {
+pub(super) fn user() -> u32 {
     // SAFETY: the call has no arguments and cannot fail.
     unsafe { libc::geteuid() }
 }
 
-/// Whoever can write here can run code in the recorded program.
+/// Makes a folder that only this user can write to, since whoever can write there can run code in the recorded
+/// program. Others may read it only if `mode` lets them.
 #[cfg(unix)]
-fn make_private(folder: &Path) -> io::Result<()> {
+pub(super) fn make_folder(folder: &Path, mode: u32) -> io::Result<()> {
     use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let (link, found) = (fs::symlink_metadata(folder)?, fs::metadata(folder)?);
+    fs::DirBuilder::new().recursive(true).mode(mode).create(folder)?;
+    let link = fs::symlink_metadata(folder)?;
+    let found = fs::metadata(folder)?;
     if link.uid() != user() || found.uid() != user() {
         return Err(io::Error::other("it belongs to another user"));
     }
-    if found.mode() & 0o077 != 0 {
-        fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
+    if found.mode() & 0o777 != mode {
+        fs::set_permissions(folder, fs::Permissions::from_mode(mode))?;
     }
     #[cfg(target_os = "linux")]
     {
@@ -95,12 +100,12 @@ fn make_private(folder: &Path) -> io::Result<()> {
 }
 
 #[cfg(not(unix))]
-fn user() -> u32 {
+pub(super) fn user() -> u32 {
     0
 }
 
 /// The temporary folder is the user's own on Windows.
 #[cfg(not(unix))]
-fn make_private(folder: &Path) -> io::Result<()> {
+pub(super) fn make_folder(folder: &Path, _mode: u32) -> io::Result<()> {
     fs::create_dir_all(folder)
 }

@@ -15,14 +15,22 @@ use super::library::{self, CannotUnpack};
 /// `crates/inject/src/preload.c`; empty where it is not built.
 const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload"));
 const NAME: &str = "libdevprof-preload.so";
+/// The mode of a folder that every user may read.
+const READABLE: u32 = 0o755;
 
 /// Returns whether it could: the loader splits its list at spaces too, so a path with one cannot be in it.
 pub(super) fn inject(command: &mut Command, recorder: &Path) -> anyhow::Result<bool> {
     if recorder.to_string_lossy().contains(' ') {
         return Ok(false);
     }
-    let folder = recorder.with_extension(format!("preload{:08x}", crc32fast::hash(BYTES)));
-    let ours = unpack(&folder).map_err(|why| CannotUnpack(vec![format!("{}: {why}", folder.display())]))?;
+    let version = format!("preload{:08x}", crc32fast::hash(BYTES));
+    let ours = match unpack_for_all_users(&version) {
+        Some(path) => path,
+        None => {
+            let folder = recorder.with_extension(version);
+            unpack(&folder).map_err(|why| CannotUnpack(vec![format!("{}: {why}", folder.display())]))?
+        }
+    };
     let all = library::others_in("LD_PRELOAD").into_iter().chain([ours]);
     command.env("LD_PRELOAD", env::join_paths(all)?);
     // AddressSanitizer refuses to start behind any other library, unless it is told that this is meant.
@@ -32,8 +40,20 @@ pub(super) fn inject(command: &mut Command, recorder: &Path) -> anyhow::Result<b
     Ok(true)
 }
 
+/// A child of root may become another user, as under `su` or a container's entry point, and the loader prints an
+/// error if that user cannot read the library. It is not in `/tmp`, where others could replace a folder that was
+/// cleaned away.
+fn unpack_for_all_users(version: &str) -> Option<PathBuf> {
+    if library::user() != 0 {
+        return None;
+    }
+    let cache = Path::new("/var/cache/devprof");
+    library::make_folder(cache, READABLE).and_then(|()| unpack(&cache.join(version))).ok()
+}
+
 /// Returns the path to preload.
 fn unpack(folder: &Path) -> io::Result<PathBuf> {
+    library::make_folder(folder, READABLE)?;
     // This one also serves where a script has had a shell expand `$PLATFORM` to nothing.
     library::write_unless_there(folder, NAME, BYTES)?;
     if !loader_knows_platform() {
@@ -43,7 +63,9 @@ fn unpack(folder: &Path) -> io::Result<PathBuf> {
         let bytes =
             if processor.arch == env::consts::ARCH { BYTES.to_vec() } else { empty_library(processor) };
         for platform in processor.platforms {
-            library::write_unless_there(&folder.join(platform), NAME, &bytes)?;
+            let subfolder = folder.join(platform);
+            library::make_folder(&subfolder, READABLE)?;
+            library::write_unless_there(&subfolder, NAME, &bytes)?;
         }
     }
     Ok(folder.join("$PLATFORM").join(NAME))

@@ -1,4 +1,4 @@
-//! Children that are built for another C library or processor run as they would unrecorded.
+//! Children that are built for another C library or processor, or that change their user, run as they would unrecorded.
 
 use crate::support::*;
 
@@ -50,4 +50,17 @@ fn one_for_glibc_2_17() {
 fn one_for_arm_under_an_emulator() {
     let emulator = format!("{} -L /usr/aarch64-linux-gnu", needs!(tool("qemu-aarch64")));
     assert_runs_unharmed(&needs!(tool("aarch64-linux-gnu-gcc")), &emulator);
+}
+
+#[test]
+fn one_that_becomes_another_user() {
+    let sandbox = Sandbox::new();
+    let is_root = sandbox.shell("id -u").stdout == "0\n";
+    let as_root = if is_root { String::new() } else { needs!(tool("sudo")) };
+    let child = format!("{} --reuid 65534 --regid 65534 --clear-groups id -u", needs!(tool("setpriv")));
+    let ran = sandbox.shell(&format!(
+        "umask 077; {as_root} {DEVPROF} record -q -o trace -- {child}; {as_root} rm -r trace"
+    ));
+    assert_eq!(ran.stdout, "65534\n");
+    assert_eq!(ran.stderr, "");
 }

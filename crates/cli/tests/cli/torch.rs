@@ -63,8 +63,9 @@ fn threads_workers_and_compiled_models_work_and_are_recorded() {
 
 #[test]
 fn lines_modules_and_memory_come_on_request() {
-    let (_, report) =
-        sandbox().record(&["--torch", "lines,modules,memory"], &[&needs!(torch()), &script(), "small"]);
+    let sandbox = sandbox();
+    let (ran, report) =
+        sandbox.record(&["--torch", "lines,modules,memory"], &[&needs!(torch()), &script(), "small"]);
     let line = std::fs::read_to_string(script())
         .unwrap()
         .lines()
@@ -72,6 +73,10 @@ fn lines_modules_and_memory_come_on_request() {
         .unwrap()
         + 1;
     assert_has(row(&report, "ops", "aten::square"), json!({"file": script(), "line": line}));
+    let place = format!("train.py:{line}");
+    assert_says(&ran.stderr, &[&place]);
+    assert_says(&sandbox.devprof(&["report", "trace"]).ok().stdout, &[&place]);
+    assert!(row(&report, "ops", "aten::addmm")["flops_per_s"].as_f64().unwrap() > 0.0);
     assert_eq!(
         ["Sequential", "1 (Tanh)", "2 (Linear)"].map(|name| number(&row(&report, "ranges", name)["count"])),
         [2; 3]
