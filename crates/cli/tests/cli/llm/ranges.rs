@@ -50,7 +50,8 @@ fn published_results_for_other_models_lie_inside_the_stated_ranges() {
             let prediction = predicted(&row, has_flops);
             for (phase, speed) in [("decode", prediction.decode), ("prefill", prediction.prefill)] {
                 let Ok(real) = row[&*format!("{phase}_tokens_s")].parse::<f64>() else { continue };
-                for group in [row["use"], "all"] {
+                let family = if row["model"].starts_with("llama3") { "Llama 3" } else { "newer" };
+                for group in [row["use"], family, "all"] {
                     let score = scores.entry((group, phase, has_flops)).or_default();
                     score.errors.push((speed.tokens_per_s / real - 1.0).abs());
                     score.inside +=
@@ -59,7 +60,7 @@ fn published_results_for_other_models_lie_inside_the_stated_ranges() {
             }
         }
     }
-    assert_eq!(scores.len(), 12);
+    assert_eq!(scores.len(), 20);
     for ((group, phase, has_flops), Score { mut errors, inside }) in scores {
         errors.sort_by(f64::total_cmp);
         let count = errors.len();
