@@ -1,10 +1,24 @@
 //! Tells collectives from other kernels by their names.
 
 /// Libraries whose every kernel communicates. A function's name, or one of its namespaces, begins so.
-const LIBRARIES: [&str; 8] = ["nccl", "rccl", "msccl", "nvshmem", "deep_ep", "hccl", "hcom_", "oneccl"];
+const LIBRARIES: [&str; 13] = [
+    "nccl",
+    "rccl",
+    "msccl",
+    "mccl",
+    "cncl",
+    "hccl",
+    "hcom_",
+    "oneccl",
+    "nvshmem",
+    "rocshmem",
+    "deep_ep",
+    "userbuffers_",
+    "kuserbuffers_",
+];
 
 /// Runs of words that name a collective in anyone's kernel. The words may also be written as one.
-const PHRASES: [&str; 9] = [
+const PHRASES: [&str; 15] = [
     "all reduce",
     "all gather",
     "reduce scatter",
@@ -14,13 +28,20 @@ const PHRASES: [&str; 9] = [
     "quickreduce",
     "collective permute",
     "collective broadcast",
+    // The exchanges of experts' tokens in TensorRT-LLM and in MoRI.
+    "a2adispatch",
+    "a2acombine",
+    "ep dispatch",
+    "ep combine",
+    "symmetric memory barrier",
+    "one shot reduce",
 ];
 
 /// A kernel with one of these words computes. It reduces within one device, or it is a GEMM that communicates too.
 const COMPUTING: [&str; 5] = ["block all", "warp all", "wave all", "gemm", "matmul"];
 
 /// A word in a name, and the kind that the report gives it. The first that matches is taken.
-const KINDS: [(&str, &str); 15] = [
+const KINDS: [(&str, &str); 18] = [
     ("allreduce", "all_reduce"),
     ("crossdevicereduce", "all_reduce"),
     ("quickreduce", "all_reduce"),
@@ -28,6 +49,9 @@ const KINDS: [(&str, &str); 15] = [
     ("allgather", "all_gather"),
     ("alltoall", "all_to_all"),
     ("all2all", "all_to_all"),
+    ("moea2a", "all_to_all"),
+    ("epdispatch", "all_to_all"),
+    ("epcombine", "all_to_all"),
     ("broadcast", "broadcast"),
     ("barrier", "barrier"),
     ("collectivepermute", "send_recv"),
@@ -53,7 +77,11 @@ fn words(identifier: &str) -> String {
         if letter.is_ascii_uppercase() && follows_lower_case {
             words.push(' ');
         }
-        words.push(if letter.is_ascii_alphanumeric() { letter.to_ascii_lowercase() } else { ' ' });
+        if letter.is_ascii_alphanumeric() {
+            words.push(letter.to_ascii_lowercase());
+        } else if !words.ends_with(' ') {
+            words.push(' ');
+        }
         follows_lower_case = letter.is_ascii_lowercase();
     }
     words + " "
@@ -62,9 +90,26 @@ fn words(identifier: &str) -> String {
 /// Whether a kernel of this name exchanges data with other ranks.
 pub(crate) fn is_collective(name: &str) -> bool {
     // A trace may have a million names, and most have no part of any word that matters.
-    const HINTS: [&str; 11] =
-        ["ccl", "shmem", "deep_ep", "hcom_", "educe", "ather", "oall", "oAll", "_all", "-all", "2all"];
-    if !HINTS.iter().any(|hint| name.contains(hint)) && !name.contains("ollective") {
+    const HINTS: [&str; 16] = [
+        "ccl",
+        "cncl",
+        "shmem",
+        "deep_ep",
+        "hcom_",
+        "userbuffers",
+        "reduce",
+        "gather",
+        "toall",
+        "to_all",
+        "to-all",
+        "2all",
+        "collective",
+        "dispatch",
+        "combine",
+        "barrier",
+    ];
+    let lower_case = name.to_ascii_lowercase();
+    if !HINTS.iter().any(|hint| lower_case.contains(hint)) {
         return false;
     }
     let name = without_parameters(name);
@@ -77,7 +122,12 @@ pub(crate) fn is_collective(name: &str) -> bool {
         return false;
     }
     let words = words(function);
-    let has = |phrase: &str| words.contains(&format!(" {phrase} "));
+    // A variant may follow, as in `allgatherv` or `allreduce2`.
+    let has = |phrase: &str| {
+        let start = format!(" {phrase}");
+        let is_variant = |c: char| c == 'v' || c.is_ascii_digit();
+        words.split(&start).skip(1).any(|rest| rest.trim_start_matches(is_variant).starts_with(' '))
+    };
     PHRASES.iter().any(|phrase| has(phrase) || has(&phrase.replace(' ', "")))
         && !COMPUTING.iter().any(|phrase| has(phrase))
 }
@@ -105,6 +155,14 @@ mod tests {
             ("void aiter::allgather_vec<bf16, 8>(int)", "all_gather"),
             ("%reduce-scatter.4 = f32[8] reduce-scatter(%fusion.1)", "reduce_scatter"),
             ("moeAllToAllKernel", "all_to_all"),
+            ("void tensorrt_llm::kernels::moe_comm::moeA2ADispatchKernel<int>(int)", "all_to_all"),
+            ("EpDispatchIntraNodeKernel_bf16", "all_to_all"),
+            ("kuserbuffers_pushrecv(int)", "send_recv"),
+            ("mcclKernel_SendRecv_RING_SIMPLE", "send_recv"),
+            ("void c10d::symmetric_memory::barrier_kernel(unsigned int**)", "barrier"),
+            ("allreduce2(int)", "all_reduce"),
+            ("ALL_REDUCE_kernel", "all_reduce"),
+            ("allgatherv_kernel", "all_gather"),
             ("collective-permute-start.2", "send_recv"),
         ] {
             assert!(is_collective(name), "{name}");

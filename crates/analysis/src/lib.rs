@@ -23,6 +23,7 @@ mod suspensions;
 mod tables;
 mod tally;
 mod timeline;
+mod unseen_launches;
 mod view;
 mod wire;
 mod work;

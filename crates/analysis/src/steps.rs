@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use devprof_trace::Kind;
-use rustc_hash::FxHashMap;
 
 use crate::view::View;
 
@@ -71,39 +70,4 @@ pub(crate) fn at(steps: &[Step], ns: i64) -> Option<usize> {
         .partition_point(|step| step.stretch.start <= ns)
         .checked_sub(1)
         .filter(|&index| ns < steps[index].stretch.end)
-}
-
-/// Work with no launch was launched before the next on its queue. And if a device runs such work before
-/// any that has a launch, whatever leads its queues was launched before the trace began.
-pub(crate) fn unseen_launches(view: &View) -> FxHashMap<usize, i64> {
-    let (spans, mut found) = (&view.trace.spans, FxHashMap::default());
-    // For each device: its first launch, the first start of work that has one, and of work that has none.
-    let mut firsts = vec![[i64::MAX; 3]; view.trace.devices.len()];
-    for (device, rows) in view.queues() {
-        for row in rows.filter(|&row| view.is_timed_work(row)) {
-            let (start, never) = (spans.start[row], i64::MAX);
-            let own = spans
-                .launch_of(row)
-                .map_or([never, never, start], |launch| [spans.start[launch], start, never]);
-            firsts[device as usize].iter_mut().zip(own).for_each(|(first, ns)| *first = ns.min(*first));
-        }
-    }
-    for (device, rows) in view.queues() {
-        let ([first_launch, first_seen, first_unseen], rows) =
-            (firsts[device as usize], rows.filter(|&row| view.is_timed_work(row)));
-        let mut next_launch = i64::MAX;
-        for row in rows.clone().rev() {
-            match spans.launch_of(row) {
-                Some(launch) => next_launch = spans.start[launch],
-                None => drop(found.insert(row, spans.start[row].min(next_launch))),
-            }
-        }
-        if first_unseen < first_seen && first_launch < i64::MAX {
-            let leading = rows.take_while(|&row| {
-                spans.launch_of(row).is_none() && (next_launch < i64::MAX || spans.start[row] < first_seen)
-            });
-            found.extend(leading.map(|row| (row, i64::MIN)));
-        }
-    }
-    found
 }

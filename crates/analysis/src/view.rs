@@ -79,18 +79,9 @@ fn depth(kind: Kind) -> u8 {
 /// For each of the trace's details, whether it has this attribute.
 pub(crate) fn details_with(trace: &Trace, key: &str) -> Vec<bool> {
     let has_key = |details: &devprof_trace::Details| {
-        details.attributes.iter().any(|(own, _)| &trace.names[*own] == key)
+        details.attributes.iter().any(|(name, _)| &trace.names[*name] == key)
     };
     trace.details.iter().map(has_key).collect()
-}
-
-fn first_copies(trace: &Trace) -> Vec<u32> {
-    let mut firsts = FxHashMap::default();
-    let first_copy = |(process, id): (&devprof_trace::Process, u32)| match process.pid {
-        Some(pid) => *firsts.entry((process.host.clone(), process.rank, pid)).or_insert(id),
-        None => id,
-    };
-    trace.processes.iter().zip(0..).map(first_copy).collect()
 }
 
 impl<'a> View<'a> {
@@ -102,7 +93,7 @@ impl<'a> View<'a> {
             options,
             windows: vec![window; trace.processes.len()],
             steps: Vec::new(),
-            first_copies: first_copies(trace),
+            first_copies: trace.first_copies(),
             handovers: Vec::new(),
             suspensions: Suspensions::of(trace),
             roles: trace.names.iter().map(Role::of).collect(),
@@ -137,7 +128,7 @@ impl<'a> View<'a> {
             rayon::join(|| view.link(), || (steps::find(&view), view.find_works()));
         view.handovers = handover::find(&view);
         if view.steps.iter().any(|steps| !steps.is_empty()) {
-            view.unseen_launches = steps::unseen_launches(&view);
+            view.unseen_launches = crate::unseen_launches::find(&view);
         }
         if let Some(wanted) = &options.steps {
             for (window, steps) in view.windows.iter_mut().zip(&view.steps) {

@@ -20,6 +20,6 @@ pub use devprof_record::format::{
 pub use error::Error;
 pub use fallbacks::mark_fallbacks;
 pub use folder::{Folder, Part, mask_secrets};
-pub use impossible::shorten_impossible_kernels;
+pub use impossible::shorten_impossible_work;
 pub use links::{Correlation, Links};
 pub use model::*;

@@ -95,7 +95,9 @@ impl Links {
                 true => {
                     "the profiler did not capture the device, which is not the same as an idle one; check that it traced GPU activity, and could load CUPTI or its like"
                 }
-                false => "they ran after the profiler stopped, or it lost them",
+                false => {
+                    "the profiler stopped too soon, or lost some; synchronise with the device before it stops"
+                }
             };
             trace.capture.untimed += lacking.len() as u64;
             trace.capture.gaps.push(format!(

@@ -51,14 +51,31 @@ pub(crate) fn launches_kernel(call: &str) -> bool {
 pub fn direction(name: &str) -> Direction {
     const WORDS: [(&[&str], Direction); 6] = [
         (&["Memset", "MEMSET", "Fill"], Direction::Fill),
-        (&["HtoD", "HtoA", "H2D", "M2D", "HostToDevice", "HOST_TO_DEVICE"], Direction::HostToDevice),
-        (&["DtoH", "AtoH", "D2H", "D2M", "DeviceToHost", "DEVICE_TO_HOST"], Direction::DeviceToHost),
         (
-            &["DtoD", "AtoA", "AtoD", "DtoA", "D2D", "DeviceToDevice", "DEVICE_TO_DEVICE"],
+            &["HtoD", "HtoA", "H2D", "M2D", "HostToDevice", "HostToArray", "HOST_TO_DEVICE"],
+            Direction::HostToDevice,
+        ),
+        (
+            &["DtoH", "AtoH", "D2H", "D2M", "DeviceToHost", "ArrayToHost", "DEVICE_TO_HOST"],
+            Direction::DeviceToHost,
+        ),
+        (
+            &[
+                "DtoD",
+                "AtoA",
+                "AtoD",
+                "DtoA",
+                "D2D",
+                "DeviceToDevice",
+                "ArrayToArray",
+                "ArrayToDevice",
+                "DeviceToArray",
+                "DEVICE_TO_DEVICE",
+            ],
             Direction::DeviceToDevice,
         ),
         (&["HtoH", "H2H", "M2M", "M2H", "H2M", "HostToHost", "HOST_TO_HOST"], Direction::HostToHost),
-        (&["PtoP", "P2P"], Direction::Peer),
+        (&["PtoP", "P2P", "PeerToPeer"], Direction::Peer),
     ];
     WORDS
         .iter()

@@ -223,10 +223,21 @@ impl Diff {
             );
         }
         self.complete = true;
-        for (which, side) in [("before", before), ("after", after)] {
-            if let Some(reason) = side.into_loss() {
+        let missing_ranks = [before.missing_rank(&after), after.missing_rank(&before)];
+        for ((which, side), missing_rank) in
+            [("before", before), ("after", after)].into_iter().zip(missing_ranks)
+        {
+            let (loss, repaired) = side.into_damage();
+            let lacks_rank = missing_rank.map(|rank| format!("it lacks rank {rank}, which another run has"));
+            if let Some(reason) = loss.or(lacks_rank) {
                 self.complete = false;
                 self.warnings.push(format!("the capture {which} is incomplete: {reason}"));
+            }
+            if repaired > 0 {
+                self.warnings.push(format!(
+                    "{} repaired in the run {which}; `devprof report` says how",
+                    devprof_text::counted(repaired, "event was", "events were")
+                ));
             }
         }
     }

@@ -37,6 +37,9 @@ pub struct Run {
     pub(super) processes: u64,
     pub(super) devices: u64,
     pub(super) device_names: BTreeSet<String>,
+    /// Those that have selected events.
+    pub(super) ranks: BTreeSet<u32>,
+    pub(super) world_size: Option<u32>,
     pub(super) captures: Captures,
 }
 
@@ -74,23 +77,24 @@ impl Times {
             }
         }
 
+        let is_timed = |&row: &usize| timelines.is_empty() || trace.track_of(row).device.is_some();
+        let mut ends: Vec<i64> = rows.iter().copied().filter(is_timed).map(|row| spans.end(row)).collect();
+        // Each sample runs from one end to the next, so that a range around all the rest does not take the whole time.
+        ends.sort_unstable();
+        let mut from = rows.iter().copied().find(is_timed).map_or(0, |first| spans.start[first]);
+        for end in ends {
+            self.named[0].entry((Table::Overall, Err(ELAPSED))).or_default().push(length(&(from..end)));
+            from = end;
+        }
+
         for (by_step, named) in [false, true].into_iter().zip(&mut self.named) {
             let mut add = |key: Key, ns: i64| named.entry(key).or_default().push(ns);
-            let mut until = None;
             for &row in rows {
                 if by_step && steps::at(all_steps, view.launched_at(row)).is_none() {
                     continue;
                 }
-                let is_work = trace.track_of(row).device.is_some();
-                if is_work {
+                if trace.track_of(row).device.is_some() {
                     add((Table::Overall, Err(DEVICE_TIME)), spans.duration[row]);
-                }
-                if !by_step && (is_work || timelines.is_empty()) {
-                    add(
-                        (Table::Overall, Err(ELAPSED)),
-                        length(&(until.unwrap_or(spans.start[row])..spans.end(row))),
-                    );
-                    until = until.max(Some(spans.end(row)));
                 }
                 match key_of(trace, row, launched[row]) {
                     Some(key @ (Table::Ops, _)) if !timelines.is_empty() => add(key, launched[row]),
@@ -172,7 +176,14 @@ impl Run {
         }
 
         let device_names = timelines.iter().filter_map(|timeline| timeline.device.name.clone()).collect();
-        let mut run = Self { device_names, captures: Captures::of(view), ..Self::default() };
+        let ranks = by_process.keys().filter_map(|&process| trace.processes[process as usize].rank).collect();
+        let mut run = Self {
+            device_names,
+            ranks,
+            world_size: trace.capture.world_size,
+            captures: Captures::of(view),
+            ..Self::default()
+        };
         by_process.into_values().for_each(|times| run.add_process(trace, times));
         run
     }
@@ -201,6 +212,8 @@ impl Run {
         (self.steps, self.processes, self.devices) =
             (self.steps + other.steps, self.processes + other.processes, self.devices + other.devices);
         self.device_names.extend(other.device_names);
+        self.ranks.extend(other.ranks);
+        self.world_size = self.world_size.max(other.world_size);
         self.captures.merge(other.captures);
         self
     }

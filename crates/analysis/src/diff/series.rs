@@ -38,9 +38,22 @@ fn variance_of_mean(values: &[f64], is_robust: bool) -> f64 {
 /// Both are taken to scatter alike, so that one side may have a single run. `None` if both have.
 pub(super) fn noise_between_runs([before, after]: [&[f64]; 2]) -> Option<f64> {
     let squares = |runs: &[f64]| runs.iter().map(|run| (run - mean(runs)).powi(2)).sum::<f64>();
+    // With one degree of freedom, t is so large that no change would show. That of two is 94% sure for one.
+    let reach = |variance: f64, freedom: usize| student(freedom.max(2)) * variance.sqrt();
     let freedom = (before.len() + after.len()).checked_sub(2).filter(|freedom| *freedom > 0)?;
     let variance = (squares(before) + squares(after)) / freedom as f64;
-    Some(student(freedom) * (variance * (1.0 / before.len() as f64 + 1.0 / after.len() as f64)).sqrt())
+    let pooled = reach(variance * (1.0 / before.len() as f64 + 1.0 / after.len() as f64), freedom);
+
+    // A slowdown brings scatter of its own, behind which it must not hide. A busy machine also slows some runs,
+    // though, so the faster side's scatter decides only if every run of the other side lies beyond it.
+    let [faster, slower] = if mean(before) <= mean(after) { [before, after] } else { [after, before] };
+    if faster.len() < 3 || slower.len() < 2 {
+        return Some(pooled);
+    }
+    let count = faster.len() as f64;
+    let by_faster = reach(squares(faster) / (count - 1.0) * (1.0 + 1.0 / count), faster.len() - 1);
+    let are_all_beyond = slower.iter().all(|run| run - mean(faster) > by_faster);
+    Some(if are_all_beyond { pooled.min(by_faster) } else { pooled })
 }
 
 pub(super) fn mean(values: &[f64]) -> f64 {
@@ -133,6 +146,17 @@ mod tests {
             change.abs() > Series::noise([(&before.0, before.1), (&after.0, after.1)], true, true).unwrap()
         };
         (0..1000).filter(is_alarm).count()
+    }
+
+    #[test]
+    fn runs_that_are_all_slower_cannot_hide_behind_their_scatter() {
+        let is_change = |before: &[f64], after: &[f64]| {
+            mean(after) - mean(before) > noise_between_runs([before, after]).unwrap()
+        };
+        let steady = [10.0, 10.02, 9.99];
+        assert!(is_change(&steady, &[20.0, 30.0, 40.0]));
+        assert!(is_change(&[10.0], &[20.0, 20.5]));
+        assert!(!is_change(&steady, &[10.0, 30.0, 21.0]));
     }
 
     #[test]

@@ -53,12 +53,24 @@ impl Side {
         self.runs.iter().map(of_run).collect()
     }
 
-    /// Why events are missing, if any are.
-    pub(super) fn into_loss(self) -> Option<String> {
-        let mut captures = self.runs.into_iter().map(|run| run.captures.into_row());
-        let incomplete = captures.find(|capture| !capture.complete);
+    /// A rank that one of these runs lacks, where a run of a job of the same size has it and all the rest.
+    pub(super) fn missing_rank(&self, other: &Self) -> Option<u32> {
+        let all = || self.runs.iter().chain(&other.runs);
+        self.runs.iter().filter(|run| !run.ranks.is_empty()).find_map(|run| {
+            let alike =
+                all().filter(|fuller| fuller.world_size.is_some() && fuller.world_size == run.world_size);
+            let fuller = alike.filter(|fuller| fuller.ranks.is_superset(&run.ranks));
+            fuller.flat_map(|fuller| fuller.ranks.difference(&run.ranks)).next().copied()
+        })
+    }
+
+    /// Why events are missing, if any are, and how many were repaired.
+    pub(super) fn into_damage(self) -> (Option<String>, u64) {
+        let captures: Vec<_> = self.runs.into_iter().map(|run| run.captures.into_row()).collect();
+        let repaired = captures.iter().map(|capture| capture.repaired).fold(0, u64::saturating_add);
+        let incomplete = captures.into_iter().find(|capture| !capture.complete);
         let reason =
             incomplete.map(|capture| capture.warnings.into_iter().next().unwrap_or("it lacks events".into()));
-        reason.or(self.lost_file)
+        (reason.or(self.lost_file), repaired)
     }
 }

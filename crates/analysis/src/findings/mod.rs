@@ -82,8 +82,10 @@ impl Found {
             let share = share(cost_ns, self.window_ns).filter(|&share| share >= view.options.min_cost)?;
             let mut worst = all.into_iter().max_by_key(|finding| finding.cost_ns)?;
             if self.stretches > 1 {
-                worst.message +=
-                    &format!(" That is in the worst of {} {what}; the cost is of all.", self.stretches);
+                worst.message += &format!(
+                    " These figures are for the worst of {} {what}. The cost adds up all of them.",
+                    self.stretches
+                );
             }
             Some(Finding { cost_ns, count, share, ..worst })
         })

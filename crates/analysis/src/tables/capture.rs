@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use devprof_text::{counted, duration};
-use devprof_trace::{Measured, Process};
+use devprof_trace::Measured;
 use serde::{Deserialize, Serialize};
 
 use super::share;
@@ -84,12 +84,6 @@ pub(crate) struct Captures {
     earliest_ns: i64,
 }
 
-/// Each cycle or capture range has its own copy of a process.
-fn count_processes(all: &[Process]) -> u64 {
-    let known: BTreeSet<_> = all.iter().filter_map(|process| Some((&process.host, process.pid?))).collect();
-    (known.len() + all.iter().filter(|process| process.pid.is_none()).count()) as u64
-}
-
 impl Captures {
     pub(crate) fn of(view: &View) -> Self {
         let (trace, capture, spans) = (view.trace, &view.trace.capture, &view.trace.spans);
@@ -109,7 +103,7 @@ impl Captures {
                 discarded: capture.discarded,
                 untimed: capture.untimed,
                 unfinished: spans.unfinished.iter().filter(|open| **open).count() as u64,
-                processes: count_processes(&trace.processes),
+                processes: BTreeSet::from_iter(trace.first_copies()).len() as u64,
                 cycles: capture.cycles.max(1),
                 duration_ns: last.map_or(0, |last| view.relative(last).max(0)),
                 kept_from_ns: capture.kept_from_ns.map(|ns| view.relative(ns)),
@@ -253,8 +247,8 @@ impl Captures {
             share(row.without_launch_ns, self.work_ns).filter(|share| *share >= 0.01 && self.has_launches)
         {
             row.warnings.push(format!(
-                "{:.0}% of the device time ({} in {}) has no launch in the trace, as when work is launched \
-                 before the trace begins, so it is in no op or range",
+                "{:.0}% of the device time ({} in {}) has no launch in the trace, so it is in no op or \
+                 range; it was launched before the trace began, or by calls that the profiler does not record",
                 share * 100.0,
                 duration(row.without_launch_ns as f64),
                 counted(row.without_launch, "kernel or copy", "kernels and copies"),

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use devprof_analysis::{Diff, Options, Run, Side};
-use devprof_formats::import::separate_runs;
+use devprof_formats::import::{Extent, separate_runs};
 use devprof_render::Style;
 use devprof_text::parse_percent;
 
@@ -32,8 +32,8 @@ pub(crate) struct Arguments {
     /// Print Markdown, for a pull request or a job's summary
     #[arg(long)]
     markdown: bool,
-    /// Exit with 1 if the time of a step, or the device's time, grew by more than this and more than noise. Exit with 2 if
-    /// a capture lacks events.
+    /// Exit with 1 if the time of a step, or the device's time, grew by more than this and more than noise. If none did
+    /// and a capture lacks events, exit with 2.
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     fail_above: Option<f64>,
     /// The most rows of each table in the text; 0 shows all
@@ -48,31 +48,41 @@ pub(crate) struct Arguments {
     selection: Selection,
 }
 
+/// Merges the parts that are of one run.
+fn runs_of(parts: Vec<(Run, Extent)>) -> impl Iterator<Item = Run> {
+    let (parts, extents): (Vec<Run>, Vec<Extent>) = parts.into_iter().unzip();
+    let mut runs = BTreeMap::<usize, Run>::new();
+    for (part, number) in parts.into_iter().zip(separate_runs(&extents)) {
+        let run = runs.remove(&number).unwrap_or_default();
+        runs.insert(number, run.merge(part));
+    }
+    runs.into_values()
+}
+
 /// Reads the runs at these paths, and returns them with what to say of files that were passed over.
 fn read_side(paths: &[PathBuf], options: &Options) -> Result<(Side, Vec<String>)> {
     let mut side = Side::default();
     let mut warnings = Vec::new();
+    let mut lone_ranks = Vec::new();
     for path in paths {
         let mut parts = Vec::new();
-        let mut extents = Vec::new();
         let skipped = input::each_of_any_run(
             std::slice::from_ref(path),
             |trace| Run::of(&trace, options),
             |part, extent| {
-                parts.push(part);
-                extents.push(extent);
+                parts.push((part, extent));
                 Ok(())
             },
         )?;
-        let mut runs = BTreeMap::<usize, Run>::new();
-        for (part, number) in parts.into_iter().zip(separate_runs(&extents)) {
-            let run = runs.remove(&number).unwrap_or_default();
-            runs.insert(number, run.merge(part));
+        // A path holds whole runs, unless it is one rank's file, as a shell's pattern gives them.
+        match &parts[..] {
+            [(_, extent)] if extent.is_one_rank() => lone_ranks.append(&mut parts),
+            _ => side.runs.extend(runs_of(parts)),
         }
-        side.runs.extend(runs.into_values());
         side.lost_file = side.lost_file.or(skipped.first_loss().map(String::from));
         warnings.extend(skipped.warnings());
     }
+    side.runs.extend(runs_of(lone_ranks));
     warnings.retain(|warning| Some(warning) != side.lost_file.as_ref());
     Ok((side, warnings))
 }
@@ -117,7 +127,7 @@ impl Arguments {
         if diff.cannot_pass() {
             let loss = diff.warnings.iter().find(|warning| warning.starts_with("the capture "));
             output::say(&format!(
-                "error: --fail-above cannot pass while events are missing, so record that run again; {}",
+                "error: --fail-above cannot pass while events are missing, since they could hide a regression; {}",
                 loss.map_or("", String::as_str)
             ));
             return Ok(BAD_INPUT.into());

@@ -99,6 +99,27 @@ fn work_launched_before_the_trace_is_in_no_step_and_is_counted() {
 }
 
 #[test]
+fn backlog_is_known_on_each_queue() {
+    let mut trace = Made::default();
+    let mut backlog = |name: &str, stream: i64, times: [i64; 2]| {
+        trace.launch(
+            ("cudaLaunchKernel", [0, 1]),
+            (name, times),
+            json!({"stream": stream, "correlation": 999}),
+        );
+        // Its launch was before the trace.
+        trace.events.remove(trace.events.len() - 2);
+    };
+    backlog("earlier", 7, [100, 3000]);
+    backlog("ncclDevKernel_AllReduce", 20, [3200, 6000]);
+    trace.range("ProfilerStep#1", [0, 20_000]);
+    // This runs before all of the backlog.
+    trace.launch(("cudaMemcpyAsync", [5, 2]), ("Memcpy HtoD", [50, 20]), json!({"stream": 9}));
+    trace.kernel("work", 20, [3100, 10_000]);
+    assert_eq!(names(&trace.report(&["--step", "1"]), "kernels"), ["work"]);
+}
+
+#[test]
 fn the_profilers_closing_sync_is_no_finding() {
     let mut trace = Made::default();
     trace.range("ProfilerStep#1", [0, 2000]);

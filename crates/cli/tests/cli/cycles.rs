@@ -73,3 +73,31 @@ fn files_of_different_runs_are_refused_with_the_cause() {
         sandbox.devprof(&["report", "a.json", "b.json"]).refused(&["a.json", "b.json", cause]);
     }
 }
+
+#[test]
+fn a_profiler_that_is_opened_again_is_told_from_a_run_in_another_container() {
+    let sandbox = Sandbox::new();
+    let epoch = |at: i64, first_id: u32| {
+        let mut trace = cycle(1, SOME_DAY_US + at);
+        trace.host("cpu_op", "aten::mm", [SOME_DAY_US + at + 600, 5], json!({"External id": first_id}));
+        trace.text()
+    };
+    sandbox.write("a.json", epoch(0, 1));
+    sandbox.write("b.json", epoch(60_000_000, 513));
+    assert_has(&sandbox.report(&["a.json", "b.json"])["capture"], json!({"processes": 1, "cycles": 2}));
+    for other_run in [epoch(60_000_000, 1), epoch(DAY_US, 513).replace("ProfilerStep", "other")] {
+        sandbox.write("b.json", other_run);
+        sandbox.devprof(&["report", "a.json", "b.json"]).refused(&["separate captures"]);
+    }
+}
+
+#[test]
+fn cycles_are_joined_behind_the_header_of_a_large_job() {
+    let sandbox = Sandbox::new();
+    let header = json!({"rank": 0, "pg_config": [{"ranks": Vec::from_iter(0..200_000)}]});
+    for (name, step) in [("a.json", 1), ("b.json", 2)] {
+        let events = json!(cycle(step, SOME_DAY_US + i64::from(step) * 5000).events);
+        sandbox.write(name, format!(r#"{{"distributedInfo": {header}, "traceEvents": {events}}}"#));
+    }
+    assert_eq!(sandbox.report(&["a.json", "b.json"])["capture"]["cycles"], 2);
+}

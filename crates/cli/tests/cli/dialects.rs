@@ -88,6 +88,18 @@ fn a_device_that_cannot_be_read_is_named() {
         .events
         .push(json!({"ph": "X", "cat": "strange", "name": "gemm", "pid": 3, "tid": 1, "ts": 20, "dur": 50}));
     assert_says(&trace.report(&[])["capture"]["warnings"], &["GPU 0", "device"]);
+
+    let warnings_for = |category: &str, thread: &str| {
+        let mut trace = Made::default();
+        trace.events.push(
+            json!({"ph": "M", "name": "thread_name", "pid": 900, "tid": 900, "args": {"name": thread}}),
+        );
+        trace.host(category, "gemm", [0, 10], json!({}));
+        rows(&trace.report(&[])["capture"], "warnings").len()
+    };
+    assert_eq!(warnings_for("hpu_op", "engine"), 1);
+    assert_eq!(warnings_for("other", "stream 7"), 1);
+    assert_eq!(warnings_for("other", "stream-reader"), 0);
 }
 
 #[test]
@@ -99,6 +111,63 @@ fn an_impossible_length_is_not_believed() {
     }
     let zeros = report_on_small("zero-timestamps.json", &[]);
     assert_eq!((total(&zeros, "ops", "count"), number(&zeros["capture"]["duration_ns"])), (2, 170_000));
+}
+
+#[test]
+fn any_work_is_bounded_by_what_follows_it() {
+    let busy_us = |trace: &Made| number(&trace.report(&[])["devices"][0]["busy_ns"]) / 1000;
+    let mut copy = Made::default();
+    copy.launch(("cudaMemcpyAsync", [0, 2]), ("Memcpy DtoH", [10, 344_000_000]), json!({}));
+    copy.kernel("next", 20, [110, 50]);
+    assert_eq!(busy_us(&copy), 150);
+
+    let mut last = Made::default();
+    last.launch(("cuLaunchKernel", [0, 2]), ("wrapped", [10, 344_000_000]), json!({"device": 3}));
+    last.call("cuCtxSynchronize", [10, 42_000]);
+    assert_eq!(busy_us(&last), 42_000);
+}
+
+#[test]
+fn sound_lengths_are_believed() {
+    // The model is on device 1, and the program synchronises with its current device, which is 0.
+    let mut other_device = Made::default();
+    for at in 0..5 {
+        let kernel = ("gemm", [20 + at * 50_000, 50_000]);
+        other_device.launch(("cudaLaunchKernel", [at * 100, 2]), kernel, json!({"device": 1}));
+        other_device.call("cudaDeviceSynchronize", [at * 100 + 10, 8]);
+    }
+    let mut started_early = Made::default();
+    started_early.kernel("gemm", 0, [10, 250_000]);
+    started_early.launch(("cudaLaunchKernelExC", [5, 2]), ("dependent", [1000, 10]), json!({}));
+    for trace in [other_device, started_early] {
+        let report = trace.report(&[]);
+        assert_eq!(report["capture"]["repaired"], 0);
+        assert_eq!(row(&report, "kernels", "gemm")["total_ns"], 250_000_000);
+    }
+}
+
+#[test]
+fn a_chrome_export_keeps_what_was_learnt_of_its_source() {
+    for name in
+        ["cycles-of-ranks", "overrun-same-stream.json", "nsys-unified-memory.sqlite", "zero-timestamps.json"]
+    {
+        let sandbox = Sandbox::new();
+        sandbox.devprof(&["export", &small(name), "-o", "export.json"]).ok();
+        let exported = sandbox.report(&["export.json"]);
+        let source = report_on_small(name, &[]);
+        assert_eq!(rules(&exported), rules(&source), "{name}");
+        for key in ["processes", "cycles", "complete", "repaired", "untimed"] {
+            assert_eq!(exported["capture"][key], source["capture"][key], "{key} of {name}");
+        }
+    }
+}
+
+#[test]
+fn rocprofs_copies_are_on_their_own_device() {
+    let sandbox = Sandbox::new();
+    let text = std::fs::read_to_string(small("rocprof-v1.json")).unwrap();
+    sandbox.write("two.json", text.replace(r#"{"dev-id": "0"}"#, r#"{"dev-id": "1"}"#));
+    assert_eq!(work(&sandbox.report(&["two.json", "--device", "1"])), [0, 0, 1]);
 }
 
 #[test]

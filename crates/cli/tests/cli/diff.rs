@@ -199,3 +199,35 @@ fn several_runs_are_judged_against_the_noise_between_them() {
     assert_eq!(gate(&listed).status.code(), Some(1));
     gate(&listed[..4]).refused(&["--after"]);
 }
+
+#[test]
+fn the_files_of_a_runs_ranks_are_one_run_and_none_may_be_missing() {
+    let sandbox = Sandbox::new();
+    for (name, rank, us) in [("b0", 0, 1000), ("b1", 1, 3000), ("a0", 0, 3000), ("a1", 1, 7000)] {
+        let info = json!({"rank": rank, "world_size": 2});
+        sandbox.write(
+            name,
+            json!({"distributedInfo": info, "traceEvents": made(1, 20, us, false).events}).to_string(),
+        );
+    }
+    let gate = |after: &[&str]| {
+        sandbox.devprof(&[&["diff", "--fail-above", "5", "--before", "b0", "b1", "--after"], after].concat())
+    };
+    assert_eq!(gate(&["a0", "a1"]).status.code(), Some(1));
+    let without_the_slow_rank = gate(&["b0"]);
+    assert_eq!(without_the_slow_rank.status.code(), Some(2));
+    assert_says(&without_the_slow_rank.stderr, &["lacks rank 1"]);
+    gate(&["b0", "--rank", "0"]).ok();
+}
+
+#[test]
+fn a_range_around_a_whole_run_hides_no_regression() {
+    let sandbox = Sandbox::new();
+    for (name, us) in [("before", 1000), ("after", 3000)] {
+        let mut trace = Made::default();
+        trace.range("main", [0, 20 * us]);
+        (0..20).for_each(|turn| trace.range("work", [turn * us, us - turn]));
+        sandbox.write(name, trace.text());
+    }
+    assert_eq!(sandbox.devprof(&["diff", "before", "after", "--fail-above", "5"]).status.code(), Some(1));
+}

@@ -4,9 +4,9 @@ use std::fmt;
 use std::io::{self, Write};
 
 use devprof_trace::shown::{facts, process_title};
-use devprof_trace::{Kind, Trace};
+use devprof_trace::{Capture, Kind, Trace};
 use rustc_hash::FxHashMap;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::lanes::{Pids, lanes};
 use super::{Format, counters};
@@ -21,7 +21,8 @@ pub struct Chrome {
     /// Times count from here, since viewers read them as doubles. It is set by the first part.
     base_ns: Option<i64>,
     has_events: bool,
-    gaps: Vec<String>,
+    /// What is known of all parts' captures, for our own importer.
+    capture: Capture,
     /// Ids so far, of threads and of links from launches to work.
     threads: u32,
     links: u64,
@@ -52,6 +53,47 @@ impl Chrome {
         write!(out, "{lead}\n{{{members}}}")
     }
 
+    fn note(&mut self, capture: &Capture) {
+        let all = &mut self.capture;
+        all.gaps.extend(capture.gaps.iter().cloned());
+        all.warnings.extend(capture.warnings.iter().cloned());
+        all.cycles = all.cycles.max(capture.cycles);
+        all.untimed = all.untimed.saturating_add(capture.untimed);
+        all.repaired = all.repaired.saturating_add(capture.repaired);
+    }
+
+    /// Takes a `pid` for a process or a device, and writes its `args`, which hold its name.
+    fn name_process(
+        &mut self,
+        out: &mut dyn Write,
+        wanted: Option<i64>,
+        arguments: Value,
+    ) -> io::Result<u32> {
+        let pid = self.pids.take(wanted);
+        let arguments = quoted(arguments);
+        self.event(
+            out,
+            format_args!(r#""ph":"M","name":"process_name","pid":{pid},"tid":0,"args":{arguments}"#),
+        )?;
+        Ok(pid)
+    }
+
+    /// Each cycle or capture range has its own copy of a process, which names the first.
+    fn name_processes(&mut self, trace: &Trace, out: &mut dyn Write) -> io::Result<Vec<u32>> {
+        let mut pids = Vec::new();
+        for (process, first) in trace.processes.iter().zip(trace.first_copies()) {
+            let mut arguments = json!({"name": process_title(process)});
+            if let Some(rank) = process.rank {
+                arguments["rank"] = rank.into();
+            }
+            if let Some(&first) = pids.get(first as usize) {
+                arguments["copy_of"] = json!(first);
+            }
+            pids.push(self.name_process(out, process.pid, arguments)?);
+        }
+        Ok(pids)
+    }
+
     fn begin(&mut self, out: &mut dyn Write, earliest_ns: i64) -> io::Result<i64> {
         if self.base_ns.is_none() {
             let base_ns = (earliest_ns / DAY_NS - 1).max(0) * DAY_NS;
@@ -73,25 +115,8 @@ impl Format for Chrome {
         let base_ns = self
             .begin(out, spans.start.iter().copied().min().unwrap_or(i64::MAX).min(trace.capture.origin_ns))?;
         let time = |ns: i64| Microseconds(ns.saturating_sub(base_ns).max(0));
-        self.gaps.extend(trace.capture.gaps.iter().cloned());
-        let mut named = |chrome: &mut Self, wanted, rank: Option<u32>, title: String| {
-            let rank = rank.map_or(String::new(), |rank| format!(r#","rank":{rank}"#));
-            let pid = chrome.pids.take(wanted);
-            chrome
-                .event(
-                    out,
-                    format_args!(
-                        r#""ph":"M","name":"process_name","pid":{pid},"tid":0,"args":{{"name":{}{rank}}}"#,
-                        quoted(title)
-                    ),
-                )
-                .map(|()| pid)
-        };
-        let processes: Vec<_> = trace
-            .processes
-            .iter()
-            .map(|process| named(self, process.pid, process.rank, process_title(process)))
-            .collect::<Result<_, _>>()?;
+        self.note(&trace.capture);
+        let processes = self.name_processes(trace, out)?;
         // As in PyTorch's traces, a device is drawn as a process.
         let device_title = |device: &devprof_trace::Device| {
             format!(
@@ -104,7 +129,7 @@ impl Format for Chrome {
         let devices: Vec<_> = trace
             .devices
             .iter()
-            .map(|device| named(self, None, None, device_title(device)))
+            .map(|device| self.name_process(out, None, json!({"name": device_title(device)})))
             .collect::<Result<_, _>>()?;
 
         let (mut places, mut arguments, first_link) =
@@ -198,6 +223,9 @@ impl Format for Chrome {
 
     fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
         self.begin(out, 0)?;
-        writeln!(out, "\n],\"devprofGaps\":{}}}", quoted(&self.gaps[..]))
+        let Capture { gaps, warnings, cycles, untimed, repaired, .. } = &self.capture;
+        let capture =
+            json!({"warnings": warnings, "cycles": cycles, "untimed": untimed, "repaired": repaired});
+        writeln!(out, "\n],\"devprofGaps\":{},\"devprofCapture\":{}}}", quoted(&gaps[..]), quoted(capture))
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use devprof_text::counted;
-use devprof_trace::{Kind, Spans, Trace, mark_fallbacks, shorten_impossible_kernels};
+use devprof_trace::{Kind, Spans, Trace, mark_fallbacks, shorten_impossible_work};
 
 use super::builder::{Builder, UNKNOWN_PROCESS};
 
@@ -16,7 +16,7 @@ pub(super) fn finish(mut builder: Builder) -> Trace {
     mark_fallbacks(&mut builder.trace);
     drop_untimed(&mut builder.trace);
     drop_strays(&mut builder.trace);
-    shorten_impossible_kernels(&mut builder.trace);
+    shorten_impossible_work(&mut builder.trace);
     settle_times(&mut builder);
     builder.trace
 }

@@ -45,11 +45,15 @@ impl Extent {
         }
     }
 
-    pub(super) fn is_over_before(&self, later: &Self) -> bool {
+    pub fn is_one_rank(&self) -> bool {
+        self.ranks.len() == 1
+    }
+
+    fn is_over_before(&self, later: &Self) -> bool {
         self.pause_before(later).is_some_and(|ns| ns >= 0)
     }
 
-    fn pause_before(&self, later: &Self) -> Option<i64> {
+    pub(super) fn pause_before(&self, later: &Self) -> Option<i64> {
         Some(later.time.as_ref()?.start.saturating_sub(self.time.as_ref()?.end))
     }
 

@@ -289,7 +289,7 @@ impl Builder {
             middle.describe(capture, whole_from, session);
         }
         capture.dropped = capture.dropped.saturating_add(dropped);
-        crate::shorten_impossible_kernels(&mut trace);
+        crate::shorten_impossible_work(&mut trace);
         windows.apply(&mut trace);
         crate::mark_fallbacks(&mut trace);
         trace

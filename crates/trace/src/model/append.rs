@@ -3,6 +3,18 @@
 use super::{Capture, Details, NO_SPAN, NameId, Trace};
 
 impl Trace {
+    /// For each process, its first copy. A profiler's cycle or a capture range has a copy of its own.
+    pub fn first_copies(&self) -> Vec<u32> {
+        let mut firsts = rustc_hash::FxHashMap::default();
+        let numbered = self.processes.iter().zip(0..);
+        numbered
+            .map(|(process, id)| match process.pid {
+                Some(pid) => *firsts.entry((&process.host, process.rank, pid)).or_insert(id),
+                None => id,
+            })
+            .collect()
+    }
+
     /// Adds all of `other`, whose processes, devices and tracks stay apart from those that are here.
     pub fn append(&mut self, other: Self) {
         let names: Vec<NameId> = other.names.iter().map(|name| self.names.intern(name)).collect();

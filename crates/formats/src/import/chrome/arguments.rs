@@ -3,7 +3,7 @@
 use devprof_trace::{Details, Direction, Role, Tensor, element_bytes};
 use serde_json::Value;
 
-use super::event::Category;
+use super::event::{Category, MARKS};
 use crate::import::builder::Builder;
 use crate::import::json::{self, Scanner};
 use crate::import::vocabulary;
@@ -70,9 +70,13 @@ impl Arguments {
                 details.threads = self.size("grid").zip(details.block).map(all).or(self.size("threads"));
                 self.keep(builder, &mut details, |key| {
                     ["registers", "shared", "est."].iter().any(|start| key.starts_with(start))
+                        || MARKS.contains(&key)
                 });
             }
-            Category::Copy | Category::Fill => self.describe_copy(&mut details, category, name),
+            Category::Copy | Category::Fill => {
+                self.describe_copy(&mut details, category, name);
+                self.keep(builder, &mut details, |key| MARKS.contains(&key));
+            }
             Category::Op | Category::Operator | Category::Range | Category::Fallback => {
                 self.describe_op(builder, &mut details)
             }

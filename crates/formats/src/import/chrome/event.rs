@@ -1,6 +1,6 @@
 //! One event, from its bytes to a few numbers. This runs in parallel, and is where the time goes.
 
-use devprof_trace::vocabulary::names_copy;
+use devprof_trace::vocabulary::{IMPOSSIBLE_NS, MIGRATION, names_copy};
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
@@ -108,6 +108,8 @@ const LAUNCH_FLOWS: [&[u8]; 5] = [b"DataFlow", b"api_op", b"cpu_to_cuda", b"asyn
 pub(super) struct Event {
     pub(super) phase: u8,
     pub(super) category: Category,
+    /// Its category is unknown, and is named as those of PyTorch's back ends are, such as `hpu_op` or `mlu_kernel`.
+    pub(super) has_devices_category: bool,
     pub(super) name: Raw,
     /// The members of `args` that matter, or for an unknown category all of them.
     pub(super) arguments: Option<Raw>,
@@ -137,6 +139,9 @@ impl Batch {
         }
     }
 }
+
+/// The attributes by which an importer marks work, and which our own export must bring back.
+pub(super) const MARKS: [&str; 2] = [IMPOSSIBLE_NS, MIGRATION];
 
 /// The arguments that are the same for many events, and say something that the report uses.
 #[inline(always)]
@@ -172,7 +177,7 @@ fn matters(key: &[u8]) -> bool {
             | b"pageable"
             | b"flops"
             | b"threads"
-    )
+    ) || MARKS.iter().any(|mark| key == mark.as_bytes())
 }
 
 pub(super) fn parse(batch: &mut Batch, scanner: &mut Scanner, is_ours: bool) -> Result<(), Stop> {
@@ -263,6 +268,8 @@ pub(super) fn parse(batch: &mut Batch, scanner: &mut Scanner, is_ours: bool) -> 
     let event = Event {
         phase,
         category,
+        has_devices_category: category == Category::Unknown
+            && [&b"_kernel"[..], b"pu_op", b"mlu_op"].iter().any(|end| scope.ends_with(end)),
         arguments: (!arguments.is_empty()).then(|| Batch::raw(&mut batch.raws, arguments)),
         name: Batch::raw(&mut batch.raws, name),
         pid: batch.id(pid),

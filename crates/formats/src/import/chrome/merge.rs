@@ -141,7 +141,8 @@ impl Merger {
         };
         let track = self.places.track(&mut self.builder, place);
         if event.category == Category::Unknown && !is_instant {
-            self.places.note_unknown(track, event.stream.is_some() || event.device.is_some());
+            let seems_device = event.has_devices_category || event.stream.is_some() || event.device.is_some();
+            self.places.note_unknown(track, seems_device);
         }
         let key =
             if is_async { (track, event.correlation, meaning.name) } else { (track, 0, NameId::default()) };
@@ -171,6 +172,10 @@ impl Merger {
         if let Some(rank) = arguments.number("rank").filter(|_| self.is_ours) {
             let process = self.places.process(&mut self.builder, pid);
             self.builder.trace.processes[process as usize].rank = Some(rank);
+        }
+        if let Some(first) = arguments.number("copy_of").filter(|_| self.is_ours) {
+            let process = self.places.process(&mut self.builder, pid);
+            self.builder.trace.processes[process as usize].pid = Some(first);
         }
         match (what, arguments.text("name")) {
             (b"process_name", Some(name)) => drop(self.places.process_names.insert(pid, name.into())),

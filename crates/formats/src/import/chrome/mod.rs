@@ -27,10 +27,20 @@ struct DistributedInfo {
     pg_count: Option<u32>,
 }
 
+/// What our own export keeps of its captures.
+#[derive(Deserialize)]
+struct OurCapture {
+    warnings: Vec<String>,
+    cycles: u32,
+    untimed: u32,
+    repaired: u32,
+}
+
 /// They come before or after the events, as the writer pleased.
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 13] = [
     "devprofVersion",
     "devprofGaps",
+    "devprofCapture",
     "ph",
     "traceEvents",
     "deviceProperties",
@@ -90,6 +100,15 @@ pub(super) fn read(stream: &mut Stream) -> Result<Builder, Refusal> {
             "devprofVersion" => merger.is_ours = true,
             "devprofGaps" => {
                 json::value::<Vec<String>>(stream).into_iter().flatten().for_each(|gap| builder.gap(gap))
+            }
+            "devprofCapture" => {
+                if let Some(OurCapture { warnings, cycles, untimed, repaired }) = json::value(stream) {
+                    warnings.into_iter().for_each(|warning| builder.warn(warning));
+                    let capture = &mut builder.trace.capture;
+                    capture.cycles = cycles;
+                    capture.untimed = capture.untimed.saturating_add(untimed.into());
+                    capture.repaired = capture.repaired.saturating_add(repaired.into());
+                }
             }
             "host_name" => builder.host = json::value(stream),
             "INFO" | "WARNING" => {

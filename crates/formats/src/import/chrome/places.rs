@@ -40,7 +40,8 @@ pub(super) struct Places {
     pub(super) process_names: FxHashMap<Id, String>,
     pub(super) process_labels: FxHashMap<Id, String>,
     pub(super) thread_names: FxHashMap<(Id, Id), String>,
-    /// The tracks with spans of no known category, and for each whether one of those names a stream or a device.
+    /// The tracks with spans of no known category, and for each whether one of those seems to be a device's, by
+    /// its category or its arguments.
     pub(super) unknown: FxHashMap<u32, bool>,
 }
 

@@ -20,7 +20,7 @@ impl Dialect for Amd {
         let is_rocprof = || all.iter().any(|other| title(other).starts_with("CPU H") || gpu(other).is_some());
         match gpu(lane) {
             Some(index) => Use::Queue(index),
-            // rocprof draws the copies of all devices together.
+            // rocprof draws the copies of all devices together. Those of HIP name their own.
             None if title(lane) == "COPY" && is_rocprof() => {
                 Use::Queue(all.iter().filter_map(gpu).min().unwrap_or(0))
             }
@@ -36,7 +36,9 @@ impl Dialect for Amd {
             Work::of_kind(Kind::Range)
         } else if ["Marker", "Barrier", "<barrier packet>"].contains(&what.as_str()) {
             Work::of_kind(Kind::Command)
-        } else if title(lane) == "COPY" || vocabulary::names_copy(&what) {
+        } else if title(lane) == "COPY" {
+            Work { device: event.text("dev-id").and_then(|id| id.parse().ok()), ..Work::copy(&what) }
+        } else if vocabulary::names_copy(&what) {
             Work::copy(&what)
         } else {
             Work::named(name)

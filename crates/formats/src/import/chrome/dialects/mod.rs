@@ -60,11 +60,13 @@ struct Work {
     details: Details,
     /// The kind of collective, where the file states it.
     collective: Option<String>,
+    /// The number of its device, where that is not its lane's.
+    device: Option<u32>,
 }
 
 impl Work {
     fn of_kind(kind: Kind) -> Self {
-        Self { kind, details: Details::default(), collective: None }
+        Self { kind, details: Details::default(), collective: None, device: None }
     }
 
     fn copy(name: &str) -> Self {
@@ -120,20 +122,27 @@ pub(super) fn find_devices(builder: &mut Builder, places: &Places, flows: Vec<Fl
             continue;
         }
         let lane_of = |track: usize| lane_of_track[track].map(|lane| (&lanes[lane], uses[lane]));
-        move_work(builder, dialect, &lanes, &lane_of);
+        let elsewhere = move_work(builder, dialect, &lanes, &lane_of);
         launches::follow_flows(&mut builder.trace, places, flows);
+        for (row, index) in elsewhere {
+            let device = builder.device(UNKNOWN_PROCESS, index);
+            let queue = builder.trace.track_of(row).number.unwrap_or(0);
+            builder.trace.spans.track[row] = builder.queue(device, queue);
+        }
         dialect.finish(builder);
         return fold_processes(&mut builder.trace);
     }
     warn_of_unread_device(&mut builder.trace, places);
 }
 
+/// Returns the rows that are of another device than their lane, each with that device's number.
 fn move_work<'a>(
     builder: &mut Builder,
     dialect: &dyn Dialect,
     lanes: &[Lane],
     lane_of: &dyn Fn(usize) -> Option<(&'a Lane<'a>, Use)>,
-) {
+) -> Vec<(usize, u32)> {
+    let mut elsewhere = Vec::new();
     for track in 0..builder.trace.tracks.len() {
         if let Some((_, Use::Queue(index) | Use::Derived(index))) = lane_of(track) {
             let device = builder.device(UNKNOWN_PROCESS, index);
@@ -148,8 +157,11 @@ fn move_work<'a>(
             (Use::Thread, Kind::Range) => {
                 builder.trace.spans.kind[row] = dialect.on_host(&event).unwrap_or(Kind::Range);
             }
-            (Use::Queue(_), Kind::Range) => {
+            (Use::Queue(of_lane), Kind::Range) => {
                 let work = dialect.work(&event, lane, lanes);
+                if let Some(index) = work.device.filter(|&index| index != of_lane) {
+                    elsewhere.push((row, index));
+                }
                 make_work(builder, row, work);
             }
             // A device has no steps of its own.
@@ -162,9 +174,10 @@ fn move_work<'a>(
     let moved = links.calls.extract_if(.., |(_, row)| trace.track_of(*row as usize).device.is_some());
     let is_work = |&(_, row): &(_, u32)| matches!(trace.spans.kind[row as usize], Kind::Kernel | Kind::Copy);
     links.work.extend(moved.filter(is_work));
+    elsewhere
 }
 
-fn make_work(builder: &mut Builder, row: usize, Work { kind, mut details, collective }: Work) {
+fn make_work(builder: &mut Builder, row: usize, Work { kind, mut details, collective, .. }: Work) {
     let name = vocabulary::demangled(builder.trace.name_of(row)).into_owned();
     details.collective = collective.map(|collective| builder.name(&collective));
     builder.trace.spans.details[row] = builder.details(details);
@@ -216,22 +229,26 @@ fn fold_processes(trace: &mut Trace) {
     trace.processes = processes;
 }
 
+fn names_device(name: &str) -> bool {
+    const DEVICES: [&str; 10] =
+        ["gpu", "tpu", "npu", "xpu", "hpu", "mlu", "ipu", "mtia", "cuda", "accelerator"];
+    let name = name.to_ascii_lowercase();
+    let is_numbered = name.contains(|c: char| c.is_ascii_digit());
+    let mut words = name.split(|c: char| !c.is_ascii_alphabetic());
+    words.any(|word| DEVICES.contains(&word) || is_numbered && ["device", "stream"].contains(&word))
+}
+
 /// Spans that look like a device's, in a file of no known dialect, must not pass silently for the host's.
 fn warn_of_unread_device(trace: &mut Trace, places: &Places) {
-    const DEVICES: [&str; 12] =
-        ["gpu", "tpu", "npu", "xpu", "hpu", "mlu", "ipu", "mtia", "cuda", "device", "stream", "accelerator"];
-    let names_device = |name: &&String| {
-        let mut words = name.split(|c: char| !c.is_ascii_alphabetic());
-        words.any(|word| DEVICES.iter().any(|device| word.eq_ignore_ascii_case(device)))
-    };
-    let mut unknown: Vec<_> = places.unknown.iter().collect();
-    unknown.sort_unstable();
-    let suspect = unknown.into_iter().find_map(|(&id, &has_device_arguments)| {
+    let mut unknown: Vec<_> =
+        places.tracks.iter().filter_map(|(place, id)| Some((*id, place, *places.unknown.get(id)?))).collect();
+    unknown.sort_unstable_by_key(|(id, ..)| *id);
+    let suspect = unknown.into_iter().find_map(|(id, place, has_devices_events)| {
         let track = &trace.tracks[id as usize];
         let process = trace.processes.get(track.process as usize)?;
-        let named = process.name.iter().chain(&track.name).find(names_device);
-        let by_arguments = has_device_arguments.then(|| devprof_trace::shown::track_title(trace, track));
-        named.cloned().or(by_arguments)
+        let mut names = process.name.iter().chain(places.process_labels.get(&place.pid)).chain(&track.name);
+        let by_events = has_devices_events.then(|| devprof_trace::shown::track_title(trace, track));
+        names.find(|name| names_device(name)).cloned().or(by_events)
     });
     if let Some(name) = suspect {
         trace.capture.warnings.push(crate::import::unread_device(&name, "count as ranges on the host"));
