@@ -135,9 +135,16 @@ pub(crate) fn can_suspend(frame: &Bound<PyAny>) -> PyResult<bool> {
     Ok(flags & SUSPENDS != 0)
 }
 
-pub(crate) fn enters_for_its_caller(frame: &Bound<PyAny>) -> PyResult<bool> {
+fn is_entering(frame: &Bound<PyAny>) -> PyResult<bool> {
     let name = code_of(frame)?.getattr(intern!(frame.py(), "co_name"))?;
     Ok(ENTERING.contains(&name.extract()?))
+}
+
+/// Whether a span that it enters may outlive it. That is so of a helper that calls `__enter__` by name, too.
+pub(crate) fn enters_for_its_caller(frame: &Bound<PyAny>) -> PyResult<bool> {
+    let names: Vec<String> = code_of(frame)?.getattr(intern!(frame.py(), "co_names"))?.extract()?;
+    let is_helper = names.iter().any(|name| ENTERING.contains(&name.as_str()));
+    Ok(is_entering(frame)? || is_helper && !can_suspend(frame)?)
 }
 
 /// The frame that suspends the span, if any does. A `contextmanager`'s generator does not: it waits at its `yield`
@@ -150,7 +157,7 @@ fn owner_of<'py>(frame: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>
             if !can_suspend(&frame)? {
                 break;
             }
-            if caller.is_none() || !enters_for_its_caller(&caller)? {
+            if caller.is_none() || !is_entering(&caller)? {
                 return Ok(Some(frame));
             }
         }

@@ -49,6 +49,32 @@ def test_tasks_that_take_turns(tmp_path):
         asyncio.run(serve())
 
 
+def test_a_span_that_a_helper_enters(tmp_path):
+    class Timer:
+        def start(self):
+            self.span = devprof.span("timed")
+            self.span.__enter__()
+
+        def stop(self):
+            self.span.__exit__(None, None, None)
+
+    async def timed():
+        timer = Timer()
+        timer.start()
+        await asyncio.sleep(0)
+        launch("timed")
+        timer.stop()
+
+    async def other():
+        launch("none")
+
+    async def serve():
+        await asyncio.gather(timed(), other())
+
+    with charging(tmp_path, {"timed": 1}):
+        asyncio.run(serve())
+
+
 def test_generators_and_their_consumer(tmp_path):
     def stated():
         with devprof.span("stated"):

@@ -183,12 +183,38 @@ def keeping_its_first_answer(function):
         (lambda x: x / np.linalg.norm(x), X),
         (np.sort, (100 * X).astype("i").ravel()),
         (np.count_nonzero, X > 0.5),
+        (np.exp, np.zeros(8, "f")),
+        (np.negative, np.ones(8, "i")),
     ],
 )
 def test_a_candidate_that_keeps_its_first_answer_is_rejected(function, array):
     candidates = {"honest": function, "stale": keeping_its_first_answer(function)}
     result = devprof.tune(candidates, [array], reference=function, final_time=0.02)
     assert verdicts(result) == {"honest": "ok", "stale": "wrong_output"}
+
+
+def test_so_is_one_that_keeps_a_part_of_it_or_is_within_a_wide_tolerance():
+    values = X.ravel()
+    order, indices = keeping_its_first_answer(np.argsort), keeping_its_first_answer(np.copy)
+    gentle = lambda x: np.exp(x / 10)
+    for honest, stale, args, rtol in [
+        (np.sort, lambda x: x[order(x)], [values], None),
+        (lambda x: (2 * x, np.argsort(x)), lambda x: (2 * x, order(x)), [values], None),
+        (np.take, lambda x, at: x[indices(at)], [values, np.argsort(values)], None),
+        (gentle, keeping_its_first_answer(gentle), [values], 0.2),
+    ]:
+        result = devprof.tune(
+            {"honest": honest, "stale": stale}, args, reference=honest, rtol=rtol, final_time=0.02
+        )
+        assert verdicts(result) == {"honest": "ok", "stale": "wrong_output"}
+
+
+def test_an_orthogonal_matrix_stays_orthogonal():
+    orthogonal = np.linalg.qr(X.astype("d")[:48, :48])[0]
+    assert (
+        devprof.bench(lambda q: q.T.copy(), [orthogonal], reference=np.linalg.inv, final_time=0.02).verdict
+        == "ok"
+    )
 
 
 @pytest.mark.parametrize("reference", [None, lambda x, out: np.sin(x)])
@@ -210,7 +236,9 @@ def test_the_second_inputs_keep_the_structure_that_candidates_rely_on():
 
     definite = X.T.astype("d") @ X + np.eye(48)
     candidates = {"cholesky": by_cholesky, "stale": keeping_its_first_answer(by_cholesky)}
-    result = devprof.tune(candidates, [definite, X[0].astype("d")], reference=np.linalg.solve, final_time=0.02)
+    result = devprof.tune(
+        candidates, [definite, X[0].astype("d")], reference=np.linalg.solve, final_time=0.02
+    )
     assert verdicts(result) == {"cholesky": "ok", "stale": "wrong_output"}
 
 

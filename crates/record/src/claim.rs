@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
-use crate::folder::{self, FORMAT, MANIFEST, Refusal, finished_part, raw_part};
+use crate::folder::{self, MANIFEST, Refusal, finished_part, raw_part};
 use crate::launcher::Launcher;
 use crate::session::{self, Session, Snapshot};
 use crate::settings::Limits;
@@ -58,7 +58,7 @@ impl Claim {
         // Ranks start together. Where folders cannot be locked, making the session's file still decides.
         let _lock = fs::File::open(trace).inspect(|folder| drop(folder.lock()));
         match fs::read_to_string(trace.join(MANIFEST)) {
-            Ok(manifest) if manifest.contains(FORMAT) => {
+            Ok(manifest) if folder::is_manifest(&manifest) => {
                 if let Some(session) = self.rejoin(trace) {
                     return Ok(session?);
                 }
@@ -116,9 +116,16 @@ impl Claim {
         !taken && (self.launcher.named || recent || folder::is_running(trace))
     }
 
+    /// A node of torchrun does not count a restart that another node caused. Its agent is then older than the trace.
+    fn is_restart(&self, trace: &Path) -> bool {
+        let written = fs::metadata(trace.join(MANIFEST)).and_then(|file| file.modified()).ok();
+        self.launcher.restarts > 0
+            || Launcher::agent_began().zip(written).is_some_and(|(agent, written)| agent < written)
+    }
+
     fn replace(&self, trace: &Path) -> Result<(), Refusal> {
         // What a restart finds there is the attempt that failed, which is the one to look at.
-        if !self.force || self.launcher.restarts > 0 {
+        if !self.force || self.is_restart(trace) {
             return Err(if folder::is_running(trace) { Refusal::InUse } else { Refusal::OtherRun });
         }
         folder::clear(trace)?;

@@ -24,6 +24,11 @@ pub fn manifest(run: Option<&str>) -> String {
     format!("{{\"format\": \"{FORMAT}\", \"version\": {VERSION}, \"run\": {run}}}\n")
 }
 
+/// Whether this is the text of a trace's manifest, and not of another file with that name.
+pub(crate) fn is_manifest(text: &str) -> bool {
+    text.split_whitespace().collect::<String>().contains(&format!("\"format\":\"{FORMAT}\""))
+}
+
 pub fn raw_part(trace: &Path, part: u32) -> PathBuf {
     trace.join(RAW).join(part.to_string())
 }

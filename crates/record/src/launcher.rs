@@ -1,5 +1,9 @@
 //! Which rank of which run this process is, by the variables that job launchers set.
 
+use std::time::SystemTime;
+
+use crate::sys::ProcessId;
+
 /// In order of trust: a launcher that runs inside another comes first.
 const RANKS: [&str; 5] = ["RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];
 
@@ -54,6 +58,17 @@ impl Launcher {
         let restarts = counts.map(u64::from).sum();
         let run = values.join(".").bytes().map(plain).collect();
         Self { rank, world_size, run, named: job.is_some(), restarts }
+    }
+
+    /// When torchrun's agent on this node began, if this is one of its ranks. It lives through all attempts, and is
+    /// the nearest ancestor that has no count of restarts in its environment.
+    pub(crate) fn agent_began() -> Option<SystemTime> {
+        let has_count = |process: &ProcessId| {
+            let variables = std::fs::read(format!("/proc/{}/environ", process.pid)).unwrap_or_default();
+            variables.split(|&byte| byte == 0).any(|variable| variable.starts_with(RESTARTS[0].as_bytes()))
+        };
+        std::env::var_os(RESTARTS[0])?;
+        ProcessId::lineage().into_iter().skip(1).find(|process| !has_count(process))?.began()
     }
 
     /// What the ranks of one run have in common. Where no launcher names the job, that includes their command.

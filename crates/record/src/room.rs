@@ -74,6 +74,13 @@ impl Session {
         Ok(())
     }
 
+    /// Whether a live chunk may be enlarged by `bytes`. A thread keeps its chunk while it idles, and nothing can
+    /// be removed from one, so all of them together get only a small part of the room.
+    pub(crate) fn allow_growth(&self, bytes: u64) -> bool {
+        let within = |grown: u64| Some(grown + bytes).filter(|&total| total <= self.kept_bytes() / 8);
+        self.word(Word::GrownBytes).fetch_update(Relaxed, Relaxed, within).is_ok()
+    }
+
     pub(crate) fn release(&self, bytes: u64) {
         let less = |used: u64| Some(used.saturating_sub(bytes));
         let _ = self.word(Word::UsedBytes).fetch_update(Relaxed, Relaxed, less);

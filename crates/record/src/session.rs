@@ -62,6 +62,8 @@ pub(crate) enum Word {
     Stall,
     /// In ticks.
     LastLostEnd,
+    /// By how much all live chunks together have been enlarged.
+    GrownBytes,
 }
 
 /// The session was finished while processes were still running.

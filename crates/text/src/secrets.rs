@@ -11,18 +11,31 @@ use crate::quoted;
 const MASK: &str = "***";
 
 /// A name that holds one of these is a secret's.
-const SECRET_STEMS: [&str; 8] =
-    ["password", "passwd", "passphrase", "secret", "credential", "apikey", "accesskey", "privatekey"];
+const SECRET_STEMS: [&str; 13] = [
+    "wandbkey",
+    "hftoken",
+    "apitoken",
+    "authtoken",
+    "accesstoken",
+    "password",
+    "passwd",
+    "passphrase",
+    "secret",
+    "credential",
+    "apikey",
+    "accesskey",
+    "privatekey",
+];
 /// So is one whose last word ends in one of these,
 const SECRET_ENDINGS: [&str; 5] = ["token", "authkey", "authorization", "cookie", "signature"];
 /// or is one of these.
-const SECRET_WORDS: [&str; 9] = ["key", "pass", "pw", "pwd", "auth", "bearer", "pat", "sig", "jwt"];
+const SECRET_WORDS: [&str; 10] = ["hft", "key", "pass", "pw", "pwd", "auth", "bearer", "pat", "sig", "jwt"];
 /// These last words say where a secret is, and not what it is.
 const LOCATIONS: [&str; 6] = ["file", "path", "dir", "env", "name", "stdin"];
 /// Before `token` or `key`, these mean a language model's token or a table's key.
-const NOT_SECRET: [&str; 22] = [
+const NOT_SECRET: [&str; 23] = [
     "bos", "eos", "pad", "unk", "sep", "cls", "mask", "stop", "start", "end", "special", "image", "max",
-    "min", "num", "per", "sort", "text", "label", "input", "output", "cache",
+    "min", "num", "per", "sort", "text", "label", "input", "output", "cache", "metric",
 ];
 /// How issuers begin their tokens.
 const PREFIXES: [&str; 15] = [
@@ -56,8 +69,13 @@ pub fn mask_secrets(line: &str) -> String {
     let mut masked = String::new();
     let mut copied = 0;
     let mut previous = String::new();
+    let mut lists_keys = false;
     for (place, word) in shell_words(line) {
-        let new = mask_word(&previous, &word);
+        // vLLM's `--api-key` takes several. A flag, a path or a model's name ends them.
+        let is_further_key =
+            lists_keys && !word.starts_with('-') && !word.contains(['/', '.']) && !word.is_empty();
+        let new = if is_further_key { MASK.into() } else { mask_word(&previous, &word) };
+        lists_keys = is_further_key || new == MASK && words_of_name(&previous).concat().starts_with("apikey");
         if new != word {
             masked.push_str(&line[copied..place.start]);
             let needs_quotes = line[place.clone()].contains('\'') && new.contains(|c| !is_plain(c));
@@ -106,8 +124,14 @@ fn mask_word(previous: &str, word: &str) -> String {
     if follows_flag && is_secret_name(previous) && !word.starts_with("--") && !word.is_empty() {
         return MASK.into();
     }
-    if let Some((user, _)) = word.split_once(':').filter(|_| is_user_flag(previous)) {
+    if let Some((user, _)) = word.split_once(':').filter(|(user, rest)| names_user(previous, user, rest)) {
         return format!("{user}:{MASK}");
+    }
+    // As in Go's `USER:PASSWORD@tcp(HOST)/DATABASE`.
+    if let Some((login, address)) = word.rsplit_once("@tcp(")
+        && let Some((user, _)) = login.split_once(':').filter(|_| !login.contains(char::is_whitespace))
+    {
+        return format!("{user}:{MASK}@tcp({address}");
     }
     // As after `sh -c` or `bash -lc`.
     let is_script = follows_flag && !previous.starts_with("--") && previous.ends_with('c');
@@ -119,7 +143,24 @@ fn mask_word(previous: &str, word: &str) -> String {
     {
         return format!("{name}={MASK}");
     }
+    // As in `--set=db.password=X`, or Hydra's `+db.password=X`. A URL's query has an end.
+    if !is_script && !word.contains("://") {
+        let before_spaces = word.split(char::is_whitespace).next().unwrap_or_default();
+        let is_secret =
+            |&at: &usize| is_secret_name(word[..at].rsplit(|c| !is_name_char(c)).next().unwrap_or_default());
+        let mut assignments = before_spaces.match_indices('=').map(|(at, _)| at);
+        if let Some(at) = assignments.find(is_secret).filter(|at| at + 1 < word.len()) {
+            return format!("{}={MASK}", mask_text(&word[..at]));
+        }
+    }
     mask_text(word)
+}
+
+/// Whether the part of a word before its colon is a user, as after `curl -u`. `python -u C:\a.py` has none.
+fn names_user(previous: &str, before: &str, after: &str) -> bool {
+    let has_flag = before.split_once('=').is_some_and(|(flag, _)| is_user_flag(flag))
+        || before.strip_prefix("-u").is_some_and(|user| !user.is_empty() && user.chars().all(is_name_char));
+    (has_flag || is_user_flag(previous)) && !after.starts_with('\\')
 }
 
 /// Any text, such as a script, a URL or JSON.
@@ -155,13 +196,14 @@ fn secret_after(name: &str, text: &str) -> Option<Range<usize>> {
     }
     if is_user_flag(name) && text.starts_with(' ') {
         let value = value_at(text, text.len() - text.trim_start().len());
-        return Some(value.start + text[value.clone()].find(':')? + 1..value.end);
+        let password = value.start + text[value.clone()].find(':')? + 1..value.end;
+        return Some(password).filter(|password| !text[password.clone()].starts_with('\\'));
     }
     if !is_secret_name(name) {
         return None;
     }
-    // A key of JSON ends in a quote.
-    let assigned = text.trim_start_matches(['"', '\'', '\\']).trim_start().strip_prefix(['=', ':']);
+    // A key of JSON ends in a quote, and an index in a bracket too.
+    let assigned = text.trim_start_matches(['"', '\'', '\\', ']']).trim_start().strip_prefix(['=', ':']);
     let takes_next_word = name.starts_with('-') || name.eq_ignore_ascii_case("bearer");
     let value = match assigned {
         Some(value) if text.starts_with('=') => value,
@@ -176,15 +218,25 @@ fn secret_after(name: &str, text: &str) -> Option<Range<usize>> {
     }
     let schemes = ["Bearer ", "bearer ", "Basic ", "Token ", "token "];
     let value = schemes.iter().find_map(|scheme| value.strip_prefix(scheme)).unwrap_or(value);
-    Some(value_at(text, text.len() - value.len()))
+    let start = text.len() - value.len();
+    // A header's value has spaces and semicolons, and goes on to the end of its argument.
+    let is_header = ["authorization", "cookie"].iter().any(|end| name.to_ascii_lowercase().ends_with(end));
+    if is_header && text.starts_with(':') && !value.starts_with(['"', '\'']) {
+        let argument = value.split(['"', '\'', '\n']).next()?.split(" -").next()?;
+        return Some(start..start + argument.len());
+    }
+    Some(value_at(text, start))
 }
 
-/// The value that begins at `start`, less the quotes around it.
+/// The value that begins at `start`, less the quotes or the brackets around it.
 fn value_at(text: &str, start: usize) -> Range<usize> {
     let value = &text[start..];
     if let Some(quote) = ["\"", "'", "\\\""].into_iter().find(|quote| value.starts_with(quote)) {
         let inner = start + quote.len();
         return inner..text[inner..].find(quote).map_or(text.len(), |len| inner + len);
+    }
+    if let Some(list) = value.strip_prefix('[') {
+        return start + 1..start + 1 + list.find(']').unwrap_or(list.len());
     }
     let len = value.find(|c: char| c.is_whitespace() || ";&|)}\"'".contains(c));
     start..start + len.unwrap_or(value.len())
@@ -218,8 +270,13 @@ fn is_user_flag(name: &str) -> bool {
 }
 
 fn is_secret_name(name: &str) -> bool {
-    let words = words_of_name(name);
+    let mut words = words_of_name(name.trim_end_matches(|c: char| c.is_ascii_digit()));
+    words.pop_if(|word| word == "value");
     let Some((last, earlier)) = words.split_last() else { return false };
+    // A switch such as `--no-auth` has no value.
+    if name.starts_with("--no-") {
+        return false;
+    }
     let is_qualified = earlier.last().is_some_and(|word| NOT_SECRET.contains(&word.as_str()));
     if LOCATIONS.contains(&last.as_str()) || is_qualified && ["token", "key"].contains(&last.as_str()) {
         return false;
@@ -289,6 +346,30 @@ mod tests {
     }
 
     #[test]
+    fn no_part_of_a_secret_is_left() {
+        let lines: [&[&str]; 14] = [
+            &["--api-key", "a", "HIDDEN", "--port", "80"],
+            &[r#"{"api_key":["a", "HIDDEN"]}"#],
+            &["-H", "Authorization: ApiKey HIDDEN"],
+            &["sh", "-c", "curl -H 'Cookie: a=x; b=HIDDEN' host"],
+            &["--set=db.password=a&HIDDEN"],
+            &["+db.password=a;HIDDEN"],
+            &["python", "-c", r#"os.environ["HF_TOKEN"]="HIDDEN""#],
+            &["--user=me:HIDDEN"],
+            &["-ume:HIDDEN"],
+            &["--hf-tokens", "HIDDEN"],
+            &["--token1", "HIDDEN"],
+            &["--wandb_token_value", "HIDDEN"],
+            &["-hft", "HIDDEN"],
+            &["me:HIDDEN@tcp(host:3306)/db"],
+        ];
+        for words in lines {
+            let masked = command_line(words);
+            assert!(masked.contains(MASK) && !masked.contains("HIDDEN"), "{masked}");
+        }
+    }
+
+    #[test]
     fn a_line_that_was_joined_without_quotes_or_cut_is_masked_too() {
         assert_eq!(mask_secrets("get -H X-Api-Key: abc é"), "get -H X-Api-Key: *** é");
         assert_eq!(mask_secrets("sh -c 'run --token ab"), "sh -c 'run --token ***'");
@@ -299,6 +380,7 @@ mod tests {
         for line in [
             "train.py --max-tokens 5 --tokenizer gpt2 --eos-token '</s>' --pad_token_id=0 --sort-key loss",
             "serve --api-key-file keys.txt --no-auth --port 80 --hf_model_name a --monkey b",
+            r"python -u C:\a.py --no-auth model.gguf --metric-key loss",
             r"get http://host:80/a@b ssh://git@host/x hf://o/m@main 'it'\''s' C:\a  sk-learn",
         ] {
             assert_eq!(mask_secrets(line), line);

@@ -201,9 +201,12 @@ impl Rates {
     }
 }
 
-/// The CPU is among the devices where its memory was recorded.
+/// Where its memory was recorded, the CPU is among the devices, as in "PyTorch's allocator for cpu".
 fn only_uses_the_cpu(trace: &Trace) -> bool {
-    let is_cpu = |device: &Device| device.name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("cpu"));
+    let is_cpu = |device: &Device| {
+        let last_word = device.name.as_ref().and_then(|name| name.split(' ').next_back());
+        last_word.is_some_and(|word| word.eq_ignore_ascii_case("cpu"))
+    };
     trace.devices.iter().all(is_cpu)
         && trace.tracks.iter().all(|track| track.device.is_none())
         && !trace.spans.kind.contains(&Kind::Call)

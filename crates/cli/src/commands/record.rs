@@ -105,7 +105,10 @@ impl Arguments {
             self.flush_period.map(|period| (settings::FLUSH_PERIOD, format!("{}us", period.as_micros()))),
         );
 
-        let live = self.live.prepare()?;
+        let live = match self.live.prepare() {
+            Ok(live) => live,
+            Err(error) => return self.run_if_rank(error),
+        };
         let line = devprof_text::command_line(&self.program);
         let (session, limits) = match self.claim(&line) {
             Ok(claimed) => claimed,

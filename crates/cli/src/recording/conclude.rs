@@ -52,20 +52,19 @@ pub(crate) fn run(session: Session, unseen: Unseen, quiet: bool) {
         quiet,
     };
     drop(session);
-    let cause = match run_apart(&job) {
+    let (cause, when) = match run_apart(&job) {
         Ok(status) if status.success() => return,
-        Ok(status) => format!("most likely for lack of memory ({status})"),
-        Err(error) => format!("as no process could be started for it ({error:#})"),
+        Ok(status) => (format!("most likely for lack of memory ({status})"), "where there is more memory"),
+        Err(error) => (format!("as no process could be started for it ({error:#})"), "later"),
     };
     let path = quoted(shown(job.trace.as_ref()));
     output::say(&match Part::new(job.trace.as_ref(), job.part).is_finished() {
-        true => format!(
-            "the trace is saved, but its summary failed, {cause}; run `devprof report {path}` where there is \
-             more memory"
-        ),
+        true => {
+            format!("the trace is saved, but its summary failed, {cause}; run `devprof report {path}` {when}")
+        }
         false => format!(
             "the trace could not be finished, {cause}. It is kept whole in its raw form; run `devprof finish \
-             {path}` where there is more memory"
+             {path}` {when}"
         ),
     });
 }

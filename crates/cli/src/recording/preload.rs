@@ -54,7 +54,7 @@ fn unpack_for_all_users(version: &str) -> Option<PathBuf> {
 /// Returns the path to preload.
 fn unpack(folder: &Path) -> io::Result<PathBuf> {
     library::make_folder(folder, READABLE)?;
-    // This one also serves where a script has had a shell expand `$PLATFORM` to nothing.
+    // This one also serves where a script has had a shell or make expand `$PLATFORM` to nothing.
     library::write_unless_there(folder, NAME, BYTES)?;
     if !loader_knows_platform() {
         return Ok(folder.join(NAME));
@@ -68,7 +68,8 @@ fn unpack(folder: &Path) -> io::Result<PathBuf> {
             library::write_unless_there(&subfolder, NAME, &bytes)?;
         }
     }
-    Ok(folder.join("$PLATFORM").join(NAME))
+    // Without the braces, make would expand only `$P`.
+    Ok(folder.join("${PLATFORM}").join(NAME))
 }
 
 /// It has the name from the kernel, and some sandboxes give none.

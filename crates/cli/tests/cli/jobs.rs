@@ -42,6 +42,30 @@ fn the_workers_of_a_data_loader_end_in_order() {
 }
 
 #[test]
+fn so_do_those_that_are_still_loading_as_the_program_ends() {
+    let (_, report) = sandbox().record(&["--api", "torch"], &[&needs!(torch()), &script(), "unread"]);
+    assert_eq!(row(&report, "ranges", "loading")["count"], 2);
+    assert_has(&report["capture"], json!({"complete": true, "warnings": []}));
+}
+
+#[test]
+fn a_node_that_counts_no_restart_does_not_replace_the_failed_attempt() {
+    let sandbox = Sandbox::new();
+    // The shell stands for torchrun's agent on a node whose own ranks have never failed.
+    let attempt = |name: &str| {
+        format!(
+            "TORCHELASTIC_RUN_ID=job TORCHELASTIC_RESTART_COUNT=0 RANK=0 {DEVPROF} record -q --force -o job -- {} names {name}",
+            workload()
+        )
+    };
+    let traces = || ["job", "job-2"].map(|folder| names(&sandbox.report(&[folder]), "ranges").concat());
+    sandbox.shell(&format!("sleep 0.1; {}; {}; true", attempt("first"), attempt("second")));
+    assert_eq!(traces(), ["first", "second"]);
+    sandbox.shell(&format!("sleep 0.1; {}; true", attempt("rerun")));
+    assert_eq!(traces(), ["rerun", "second"]);
+}
+
+#[test]
 fn a_worker_that_is_killed_is_still_mentioned() {
     let (_, report) = sandbox().record(&["--api", "torch"], &[&needs!(torch()), &script(), "killed-worker"]);
     assert_says(&report["capture"]["warnings"], &["1 process ended abruptly", "signal 9"]);

@@ -71,6 +71,13 @@ fn the_size_cap_keeps_the_beginning_and_the_crash_at_the_end() {
 }
 
 #[test]
+fn idle_threads_leave_room_for_the_beginning_and_the_end() {
+    let (_, report) = Sandbox::new().record(&["--max-size", "16MB"], &[workload(), "pool", "128"]);
+    assert_eq!(["first", "last"].map(|name| number(&row(&report, "ranges", name)["count"])), [1, 100_000]);
+    assert_says(&report["capture"]["warnings"], &["the middle of the run"]);
+}
+
+#[test]
 fn the_size_cap_keeps_the_first_and_the_last_of_many_processes() {
     let script =
         format!("{0} names first; for i in $(seq 30); do {0} spans 5000 1; done; {0} names last", workload());

@@ -54,6 +54,7 @@ fn threads_workers_and_compiled_models_work_and_are_recorded() {
     let (sandbox, python) = (sandbox(), needs!(torch()));
     let (ran, report) = sandbox.record(&["--torch", "lines,modules,memory"], &[&python, &script(), "busy"]);
     assert_eq!(ran.stdout, sandbox.run(&[&python, &script(), "busy"]).ok().stdout);
+    assert!(!ran.stderr.contains("global hooks"), "{}", ran.stderr);
     assert_eq!(
         ["aten::erfinv", "aten::lgamma", "CompiledFunctionBackward"]
             .map(|name| number(&row(&report, "ops", name)["count"])),

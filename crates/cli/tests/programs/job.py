@@ -26,6 +26,28 @@ def loaders() -> None:
         list(loader)
 
 
+class Endless(torch.utils.data.Dataset[torch.Tensor]):
+    def __len__(self) -> int:
+        return 100
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        with torch.profiler.record_function("loading"):
+            if index == 0:
+                return torch.ones(4)
+            PREFETCHING.set()
+            signal.pause()
+        raise AssertionError("the worker was to be stopped")
+
+
+def unread() -> None:
+    """Ends while its worker loads the next sample, as a loop over a fixed number of steps does."""
+    LOADERS.append(
+        batches := iter(torch.utils.data.DataLoader(Endless(), num_workers=1, multiprocessing_context="fork"))
+    )
+    next(batches)
+    PREFETCHING.wait()
+
+
 def die() -> None:
     torch.ones(4)
     os.kill(os.getpid(), signal.SIGKILL)
@@ -38,6 +60,7 @@ def killed_worker() -> None:
 
 
 LOADERS: list[object] = []
+PREFETCHING = multiprocessing.get_context("fork").Event()
 
 if __name__ == "__main__":
-    {"loaders": loaders, "killed-worker": killed_worker}[sys.argv[1]]()
+    {"loaders": loaders, "unread": unread, "killed-worker": killed_worker}[sys.argv[1]]()

@@ -92,7 +92,13 @@ impl Device for Cpu {
         for folder in source.code.folders() {
             cc.arg("-I").arg(folder);
         }
-        let ran = cc.arg(&file).args(&source.code.options).arg("-o").arg(&library).arg("-lm").output()?;
+        // These would hide the signature, and change nothing that runs.
+        let hides_signature = |option: &str| {
+            ["-g0", "-g1", "-s", "-gsplit-dwarf", "-gline-tables-only"].contains(&option)
+                || option.starts_with("-gz")
+        };
+        let options = source.code.options.iter().filter(|option| !hides_signature(option));
+        let ran = cc.arg(&file).args(options).arg("-o").arg(&library).arg("-lm").output()?;
         if !ran.status.success() {
             return Err(String::from_utf8_lossy(&ran.stderr).trim().into());
         }

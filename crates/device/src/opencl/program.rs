@@ -12,6 +12,7 @@ use std::time::Duration;
 use opencl_sys::*;
 
 use super::api::{Handle, Raw, check, cl, number, text_from};
+use crate::source::without_typedef;
 use crate::{Declared, Result, Source};
 
 /// Binaries that are older than this are removed.
@@ -27,8 +28,10 @@ pub(super) struct Built {
 
 impl Built {
     /// `types` has the name of each parameter's type, or nothing for it, between commas.
-    fn new(kernel: Handle, types: &str) -> Self {
-        let declared = |(index, name)| Declared::of_c_type(index, name, size_of::<cl_long>());
+    fn new(kernel: Handle, types: &str, source: &Source) -> Self {
+        let declared = |(index, name)| {
+            Declared::of_c_type(index, &without_typedef(name, &source.code.text), size_of::<cl_long>())
+        };
         Self { kernel, signature: types.split(',').enumerate().map(declared).collect() }
     }
 }
@@ -64,7 +67,7 @@ pub(super) fn build(context: &Handle, device: Raw, identity: &str, source: &Sour
     let file =
         key.zip(crate::cache_folder()).map(|(key, folder)| folder.join("opencl").join(key.to_hex().as_str()));
     if let Some((program, types)) = file.as_deref().and_then(|file| load(context, device, file)) {
-        return Ok(Built::new(kernel_of(&program, source)?, &types));
+        return Ok(Built::new(kernel_of(&program, source)?, &types, source));
     }
     // SAFETY: there is one text, of the length given.
     let make = |code: &mut i32| unsafe {
@@ -83,7 +86,7 @@ pub(super) fn build(context: &Handle, device: Raw, identity: &str, source: &Sour
     let types = parameter_types(&kernel)?;
     // A cache that cannot be written only costs time.
     let _ = file.map(|file| store(&program, &types, &file));
-    Ok(Built::new(kernel, &types))
+    Ok(Built::new(kernel, &types, source))
 }
 
 fn compile(program: &Handle, device: Raw, options: &str) -> Result<()> {

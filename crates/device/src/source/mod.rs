@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 pub use find::{Api, Facts, Info, choose, open};
+pub(crate) use signature::without_typedef;
 pub use signature::{Declared, Number, Passing};
 pub use text::{Code, Parameter, Source};
 

@@ -67,6 +67,22 @@ impl Number {
     }
 }
 
+/// A type such as `real*`, with the meaning that `source` gives its name. It stays as it is unless the source has one
+/// `typedef` of that name, since the preprocessor chooses among several.
+pub(crate) fn without_typedef(ty: &str, source: &str) -> String {
+    let name = ty.trim_end_matches('*');
+    let meanings: Vec<_> = source
+        .split("typedef ")
+        .skip(1)
+        .filter_map(|rest| rest.split(';').next()?.trim().rsplit_once(char::is_whitespace))
+        .filter(|(_, defined)| *defined == name)
+        .collect();
+    match meanings[..] {
+        [(meaning, _)] => format!("{}{}", meaning.trim(), &ty[name.len()..]),
+        _ => ty.into(),
+    }
+}
+
 impl Declared {
     /// From a name such as `float const*` or `uint4*`. `long_bytes` is the size of the language's `long`.
     pub(crate) fn of_c_type(index: usize, text: &str, long_bytes: usize) -> Self {
@@ -77,6 +93,8 @@ impl Declared {
             // An unknown name may be a typedef of a pointer.
             0 if scalar.is_none() => (Passing::Either, None),
             0 => (Passing::Value, scalar),
+            // This is how a kernel moves 16 bytes of any type at once.
+            1 if ["uint4", "int4"].contains(&name.as_str()) => (Passing::Pointer, None),
             1 => (Passing::Pointer, scalar.or_else(|| Number::of_vector(&name, long_bytes))),
             _ => (Passing::Pointer, None),
         };
@@ -95,6 +113,7 @@ mod tests {
             ("__half2* restrict", Passing::Pointer, Some(Number::Float("f16"))),
             ("uchar16*", Passing::Pointer, Some(Number::Integer { bytes: 1 })),
             ("unsigned long long", Passing::Value, Some(Number::Integer { bytes: 8 })),
+            ("uint4*", Passing::Pointer, None),
             ("float**", Passing::Pointer, None),
             ("void*", Passing::Pointer, None),
             ("real", Passing::Either, None),

@@ -16,6 +16,7 @@ fn main() {
         "everything" => everything(),
         "spans" => spans(number(1), number(2)),
         "phases" => phases(number(1)),
+        "pool" => pool(number(1)),
         "endless" => endless(),
         "hang" => hang(),
         "paced" => paced(number(1)),
@@ -83,6 +84,24 @@ fn spans(each: u64, threads: u64) {
         }
     });
     println!("survived");
+}
+
+/// Threads that are busy and then idle, while the main thread goes on.
+fn pool(threads: u64) {
+    drop(span!("first"));
+    let idle = std::sync::Barrier::new(threads as usize + 1);
+    thread::scope(|scope| {
+        for _ in 0..threads {
+            scope.spawn(|| {
+                (0..20_000).for_each(|_| drop(span!("tick")));
+                idle.wait();
+                idle.wait();
+            });
+        }
+        idle.wait();
+        (0..100_000).for_each(|_| drop(span!("last")));
+        idle.wait();
+    });
 }
 
 /// Ten ranges, many, and ten more, each with a launch and its kernel. Then it crashes inside an op.

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use ureq::Body;
 use ureq::http::{HeaderMap, Response};
 
-const RETRIES: u32 = 4;
+pub(super) const RETRIES: u32 = 4;
 /// It doubles for each retry, where the server does not say how long to wait.
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 /// A user would sooner be told to come back than wait longer than this.

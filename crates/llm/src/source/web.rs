@@ -149,6 +149,7 @@ impl Web {
             at: 0,
             len: None,
             is_last: false,
+            cuts: 0,
         };
         file.ask().map(|()| file)
     }
@@ -162,6 +163,7 @@ pub(super) struct Ranges<'a> {
     at: u64,
     pub(super) len: Option<u64>,
     is_last: bool,
+    cuts: u32,
 }
 
 impl Ranges<'_> {
@@ -187,7 +189,15 @@ impl Ranges<'_> {
 
 impl Read for Ranges<'_> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        let mut len = self.body.read(bytes)?;
+        let mut len = match self.body.read(bytes) {
+            Ok(len) => len,
+            // The connection was cut. What has come is kept, and the rest is asked for again.
+            Err(_) if !self.is_last && self.cuts < retry::RETRIES => {
+                self.cuts += 1;
+                0
+            }
+            Err(why) => return Err(io::Error::other(format!("the connection was cut ({why}); try again"))),
+        };
         if len == 0 && !self.is_last {
             self.ask().map_err(io::Error::other)?;
             len = self.body.read(bytes)?;

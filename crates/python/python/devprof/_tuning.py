@@ -134,10 +134,10 @@ class _Arena:
                     break
         return made
 
-    def derive_other_inputs(self) -> bool:
+    def derive_other_inputs(self, rtol: float) -> bool:
         """Returns whether it has found inputs that change the output."""
         runs = [functools.partial(self._outputs_of, function) for function in self._witnesses()]
-        others = _other_inputs.derive([own.copy() for own in self.inputs], runs)
+        others = _other_inputs.derive([own.copy() for own in self.inputs], runs, rtol)
         for buffer, values in zip(self.inputs, others or [], strict=False):
             buffer.other = values
         return others is not None
@@ -301,7 +301,7 @@ def tune(
     warnings = []
     if other_args is not None:
         arena.take_other_inputs(other_args)
-    elif arena.inputs and not arena.derive_other_inputs():
+    elif arena.inputs and not arena.derive_other_inputs(rtol or 0.0):
         warnings.append(
             "no inputs were found that change the output, so a candidate that keeps its first answer would pass; "
             "give some as other_args="

@@ -57,6 +57,15 @@ impl ProcessId {
         ProcessStatus::of(pid).map_or(Self { pid, started: 0 }, |status| status.id)
     }
 
+    /// By the wall clock, to a hundredth of a second. Only Linux tells.
+    pub(crate) fn began(self) -> Option<std::time::SystemTime> {
+        // Linux's `USER_HZ`.
+        const TICKS_PER_S: f64 = 100.0;
+        let uptime: f64 = std::fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+        let age = std::time::Duration::try_from_secs_f64(uptime - self.started as f64 / TICKS_PER_S).ok()?;
+        std::time::SystemTime::now().checked_sub(age)
+    }
+
     /// This process and then its ancestors, as far as the system tells.
     pub(crate) fn lineage() -> Vec<Self> {
         let own = ProcessStatus::of(std::process::id());

@@ -328,9 +328,10 @@ impl Lane {
         if self.log.lane == 0 || wanted <= self.chunk.len() {
             return;
         }
+        let more = wanted - self.chunk.len();
         let path = FileName { log: None, ..self.log }.path(self.session.folder());
-        if let Ok(chunk) =
-            within_cap(&self.session, wanted - self.chunk.len(), || Mapping::open(&path, wanted))
+        if self.session.allow_growth(more as u64)
+            && let Ok(chunk) = within_cap(&self.session, more, || Mapping::open(&path, wanted))
         {
             self.limit = chunk.len() / 8 * 7;
             self.chunk = chunk;

@@ -1,11 +1,11 @@
 //! The trace being assembled, and what all of a session's streams share.
 
 use devprof_record::format::{self, Detail};
-use devprof_record::session::Snapshot;
+use devprof_record::session::{Ending, Snapshot};
 use rustc_hash::FxHashMap;
 
 use super::declared;
-use super::endings::Vanished;
+use super::endings::{Vanished, end_stopped_workers};
 use super::losses::Losses;
 use super::middle::Middle;
 use super::reported::Reported;
@@ -282,6 +282,9 @@ impl Builder {
 
         capture.origin_ns = self.clock.origin_ns;
         capture.command = session.and_then(|session| non_empty(&session.command));
+        if session.is_some_and(|session| session.ending == Some(Ending::Exited(0))) {
+            end_stopped_workers(&mut trace, &self.is_worker, &last_seen, kills);
+        }
         let vanished = Vanished::find(&trace, &exited, &self.is_worker, kills);
         let capture = &mut trace.capture;
         losses.describe(capture, session, running, &vanished);

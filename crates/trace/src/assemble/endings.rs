@@ -7,7 +7,40 @@ use std::collections::BTreeSet;
 
 use devprof_text::counted;
 
-use crate::Trace;
+use crate::{Kind, Trace};
+
+/// A worker whose last event is this close to the program's was still at work when the program ended.
+const STILL_AT_WORK_NS: i64 = 5_000_000_000;
+
+/// As Python exits it stops its workers, and those of a data loader are then in the middle of the next batch. In a
+/// program that exited with 0, what they left open is no sign of trouble, and ends with them.
+pub(super) fn end_stopped_workers(
+    trace: &mut Trace,
+    is_worker: &[bool],
+    last_seen: &[i64],
+    kills: &[(u32, i32)],
+) {
+    if !trace.spans.unfinished.contains(&true) {
+        return;
+    }
+    let op_rows = (0..trace.spans.len()).filter(|&row| trace.spans.kind[row] == Kind::Op);
+    let with_ops: BTreeSet<u32> = op_rows.map(|row| trace.track_of(row).process).collect();
+    let ended = last_seen.iter().copied().max().unwrap_or(0);
+    let was_stopped = |index: u32| {
+        let process = &trace.processes[index as usize];
+        let is_python =
+            with_ops.contains(&index) || process.name.as_ref().is_some_and(|name| name.starts_with("python"));
+        let was_killed = kills.iter().any(|(pid, _)| process.pid == Some(i64::from(*pid)));
+        let was_at_work = ended.saturating_sub(last_seen[index as usize]) < STILL_AT_WORK_NS;
+        is_worker[index as usize] && is_python && was_at_work && !was_killed
+    };
+    for row in 0..trace.spans.len() {
+        let track = &trace.tracks[trace.spans.track[row] as usize];
+        if trace.spans.unfinished[row] && track.device.is_none() && was_stopped(track.process) {
+            trace.spans.unfinished[row] = false;
+        }
+    }
+}
 
 pub(super) struct Vanished {
     count: u64,

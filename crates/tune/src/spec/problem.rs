@@ -39,6 +39,8 @@ pub(super) struct Arg {
     pub(super) place: String,
     pub(super) ty: Type,
     pub(super) kind: Kind,
+    /// The kernel takes its bits as another type on purpose.
+    pub(super) reinterpret: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -253,6 +255,8 @@ impl Problem {
             self.constants.key(),
             method
         ]);
-        Some(blake3::hash(all.to_string().as_bytes()).to_hex()[..32].into())
+        let mut text = all.to_string();
+        text.extend(self.args.iter().filter(|arg| arg.reinterpret).map(|arg| format!(" {}", arg.name)));
+        Some(blake3::hash(text.as_bytes()).to_hex()[..32].into())
     }
 }

@@ -29,6 +29,7 @@ fn fits_buffer(ty: Type, number: Number) -> bool {
 fn fits(arg: &Arg, declared: &Declared) -> bool {
     match (arg.buffer(), declared.passing) {
         (Some(_), Passing::Value) => false,
+        _ if arg.reinterpret => true,
         // It starts as zeros and is never compared, so its type only gives its size.
         (Some(buffer), _) if buffer.role == Role::Scratch => true,
         (Some(_), _) => declared.number.is_none_or(|number| fits_buffer(arg.ty, number)),
@@ -42,7 +43,8 @@ pub(super) fn check(args: &[Arg], entry: &str, signature: &[Declared]) -> Result
     for declared in signature {
         let Some(arg) = args.get(declared.index).filter(|arg| !fits(arg, declared)) else { continue };
         let message = format!(
-            "{}: {} is a {} of {}, but `{entry}` takes `{}` there; correct its type, or the order of the args",
+            "{}: {} is a {} of {}, but `{entry}` takes `{}` there; correct its type or the order of the args, \
+             or give it `reinterpret = true` if the kernel is meant to take its bits",
             arg.place,
             arg.name,
             if arg.buffer().is_some() { "buffer" } else { "scalar" },

@@ -153,7 +153,7 @@ impl Reader<'_> {
                 )));
             }
         };
-        Ok(Arg { name, place, ty, kind })
+        Ok(Arg { name, place, ty, kind, reinterpret: false })
     }
 
     fn spec(

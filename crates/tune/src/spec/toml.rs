@@ -58,6 +58,8 @@ struct ArgTable {
     file: Option<Text>,
     expected: Option<Text>,
     range: Option<Spanned<[f64; 2]>>,
+    #[serde(default)]
+    reinterpret: bool,
 }
 
 #[derive(Deserialize)]
@@ -183,7 +185,8 @@ impl Reader<'_> {
     }
 
     fn arg(&self, table: &Spanned<ArgTable>) -> Result<Arg, String> {
-        let ArgTable { name, r#type, shape, role, value, file, expected, range } = table.get_ref();
+        let ArgTable { name, r#type, shape, role, value, file, expected, range, reinterpret } =
+            table.get_ref();
         let (ty, wrong) = (r#type.get_ref().parse().map_err(|why| self.error(r#type, why))?, |why| {
             Err(self.error(name, format!("{name} {why}")))
         });
@@ -224,7 +227,7 @@ impl Reader<'_> {
                 expected: expected.as_ref().map(|name| self.file(name)).transpose()?,
             }),
         };
-        Ok(Arg { name: name.get_ref().clone(), place: self.place(name), ty, kind })
+        Ok(Arg { name: name.get_ref().clone(), place: self.place(name), ty, kind, reinterpret: *reinterpret })
     }
 
     /// A reference file is the `expected` of the one output.

@@ -54,6 +54,8 @@ fn in_opencl_from_source_and_from_a_cached_binary() {
     sandbox.write("k.cl", source);
     assert!(rejection(&sandbox, "opencl", "k.cl", ["i32"; 3]).is_some());
     assert_types_are_checked(&sandbox, "opencl", "k.cl", "`float*`");
+    sandbox.write("k.cl", format!("typedef float real; {}", source.replace("float", "real")));
+    assert_types_are_checked(&sandbox, "opencl", "k.cl", "`float*`");
 }
 
 #[test]
@@ -90,6 +92,19 @@ fn small_types_may_be_taken_as_bits_and_any_as_bytes() {
     for ty in ["bf16", "f16", "u16"] {
         assert_eq!(rejection(&sandbox, "c", "k.c", [ty, ty, "i32"]), None);
     }
+}
+
+#[test]
+fn a_spec_may_say_that_the_kernel_takes_the_bits() {
+    let sandbox = apart(Sandbox::new());
+    sandbox.write("k.c", "void k(unsigned *y, unsigned *x, int n) { while (n--) y[n] = x[n] << 1 >> 1; }");
+    assert_says(&rejection(&sandbox, "c", "k.c", ["f32", "f32", "i32"]).unwrap(), &["reinterpret = true"]);
+    let spec = std::fs::read_to_string(sandbox.path("k.toml")).unwrap();
+    sandbox.write("k.toml", spec.replace("role =", "reinterpret = true, role ="));
+    assert_eq!(tried(&sandbox, &["bench", "k.toml"])["candidates"][0]["verdict"], "ok");
+    // No option turns the check off.
+    sandbox.write("k.toml", format!("options = [\"-g0\", \"-s\"]\n{spec}"));
+    assert_eq!(tried(&sandbox, &["bench", "k.toml"])["candidates"][0]["verdict"], "launch_error");
 }
 
 #[test]

@@ -33,12 +33,13 @@ fn serve(
                 .map(|(a, b)| (a.parse().unwrap(), b.parse().unwrap()));
             let (head, body) = answer(path, has_token, range);
             kept.lock().unwrap().push((path.into(), has_token, body.len()));
+            let sent = if head.contains("Cut") { &body[..100] } else { &body };
             let _ = write!(
                 stream,
                 "HTTP/1.1 {head}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
                 body.len()
             )
-            .and_then(|()| stream.write_all(&body));
+            .and_then(|()| stream.write_all(sent));
         }
     });
     (origin, log)
@@ -164,4 +165,20 @@ fn a_busy_hub_is_asked_again_and_its_drafts_are_passed_over() {
     assert_eq!(asked(), 1);
     sandbox.devprof(&["model", "hf:o/broken"]).refused(&["500", "try again later"]);
     assert_eq!(asked(), 5);
+}
+
+#[test]
+fn a_connection_that_is_cut_goes_on_where_it_was() {
+    let model = std::fs::read(small("text-only.gguf")).unwrap();
+    let (hub, log) = serve(move |_, _, range| {
+        let (from, _) = range.unwrap();
+        let status = if from < 200 { "206 Cut" } else { "206 Partial" };
+        let head = format!("{status}\r\nContent-Range: bytes {from}-{}/{}", model.len() - 1, model.len());
+        (head, model[from..].to_vec())
+    });
+    assert_eq!(
+        Sandbox::new().with("HF_ENDPOINT", &hub).ask("model hf:o/r/m.gguf")["active_parameters"],
+        6400
+    );
+    assert_eq!(log.lock().unwrap().len(), 3);
 }

@@ -11,7 +11,7 @@ from ctypes import c_bool, c_void_p
 from typing import Any
 
 from .build import compiled_hook
-from .recorder import UNDO, begin, copy, end, memory, say
+from .recorder import UNDO, begin, copy, end, memory, replace, say
 
 
 def hook_quickly(wanted: list[str]) -> None:
@@ -46,8 +46,7 @@ def track_memory(switch: Callable[[bool], bool]) -> None:
         module = sys.modules.get(f"torch.autograd{suffix}")
         for name in (*starts, "_disable_profiler", "_disable_profiler_legacy"):
             if own := getattr(module, name, None):
-                setattr(module, name, functools.partial(pausing if name in starts else resuming, own))
-                UNDO.callback(setattr, module, name, own)
+                replace(module, name, functools.partial(pausing if name in starts else resuming, own))
     UNDO.callback(switch, False)
     if not switch(True):
         paused.add(threading.get_ident())

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch  # type: ignore[import-not-found]
 
-from .recorder import UNDO, begin, end
+from .recorder import UNDO, begin, end, replace
 
 NO_WORDS = (c_size_t * 1)()
 
@@ -47,3 +47,22 @@ def name_modules() -> None:
 
     UNDO.enter_context(torch.nn.modules.module.register_module_forward_pre_hook(before))
     UNDO.enter_context(torch.nn.modules.module.register_module_forward_hook(after, always_call=True))
+    hide_from_compile(our_hooks=2)
+
+
+def hide_from_compile(our_hooks: int) -> None:
+    """A compiled module warns if there are global hooks, and a program may have made warnings errors."""
+    module = torch.nn.modules.module
+    if not hasattr(module, "_has_any_global_hook"):
+        return
+    tables = [
+        module._global_forward_pre_hooks,
+        module._global_forward_hooks,
+        module._global_backward_pre_hooks,
+        module._global_backward_hooks,
+    ]
+
+    def has_hooks_of_the_programs() -> bool:
+        return sum(len(table) for table in tables) > our_hooks
+
+    replace(module, "_has_any_global_hook", has_hooks_of_the_programs)

@@ -33,3 +33,9 @@ say = function("torch_say", None, c_char_p, c_bool)
 def warn(text: str) -> None:
     """Prints it now, and keeps it for the report."""
     say(text.encode(errors="replace"), True)
+
+
+def replace(owner: object, name: str, value: object) -> None:
+    """Sets an attribute until the hooks are taken off."""
+    UNDO.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, value)

@@ -15,7 +15,7 @@ from torch.optim.optimizer import (  # type: ignore[import-not-found]
     register_optimizer_step_post_hook,
 )
 
-from .recorder import UNDO, begin_first_step, optimizer_stepped
+from .recorder import UNDO, begin_first_step, optimizer_stepped, replace
 
 
 class Marker:
@@ -48,11 +48,6 @@ def is_called_from(frame: FrameType, functions: tuple[CodeType, ...]) -> bool:
     while caller is not None and not any(caller.f_code is code for code in functions):
         caller = caller.f_back
     return caller is not None
-
-
-def replace(owner: type, name: str, method: object) -> None:
-    UNDO.callback(setattr, owner, name, getattr(owner, name))
-    setattr(owner, name, method)
 
 
 def mark_steps(begins_now: bool) -> None:
