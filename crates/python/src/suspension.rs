@@ -98,7 +98,7 @@ pub(crate) fn end(id: EventId) {
     let Some(Open { frame, number }) = registry.spans.remove(&id.into()) else { return };
     registry.free_numbers.push(number);
     if let Some(numbers) = registry.frames.get_mut(&frame) {
-        numbers.retain(|own| *own != number);
+        numbers.retain(|open| *open != number);
         if numbers.is_empty() {
             registry.frames.remove(&frame);
         }

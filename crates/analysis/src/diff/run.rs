@@ -72,7 +72,7 @@ impl Times {
         let windows: Vec<_> = timelines.iter().map(|timeline| timeline.step_windows()).collect();
         for (index, step) in all_steps.iter().enumerate() {
             if view.window(process).contains(&step.stretch.start) {
-                let on_devices = windows.iter().map(|own| length(&own[index])).max();
+                let on_devices = windows.iter().map(|of_device| length(&of_device[index])).max();
                 self.steps.push(on_devices.unwrap_or(length(&step.stretch)));
             }
         }

@@ -114,7 +114,8 @@ impl Arguments {
             Kind::Chrome => to_file(&mut Chrome::made_from(sources)),
             Kind::Csv => to_file(&mut Csv::default()),
             Kind::Parquet => {
-                let (folder, mut numbers) = (NewFolder::begin(path, self.force, &sources)?, 0..);
+                let folder = NewFolder::begin(path, self.force, &sources)?;
+                let mut numbers = 0..;
                 let store =
                     |trace: &Trace| Ok(Part::new(folder.draft(), numbers.next().unwrap_or(0)).store(trace)?);
                 let spans = each_part(&self.traces, &options, store)?;

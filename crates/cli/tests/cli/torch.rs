@@ -77,7 +77,7 @@ fn lines_modules_and_memory_come_on_request() {
     let place = format!("train.py:{line}");
     assert_says(&ran.stderr, &[&place]);
     assert_says(&sandbox.devprof(&["report", "trace"]).ok().stdout, &[&place]);
-    assert!(row(&report, "ops", "aten::addmm")["flops_per_s"].as_f64().unwrap() > 0.0);
+    assert!(row(&report, "rates", "aten::addmm")["flops_per_s"].as_f64().unwrap() > 0.0);
     assert_eq!(
         ["Sequential", "1 (Tanh)", "2 (Linear)"].map(|name| number(&row(&report, "ranges", name)["count"])),
         [2; 3]

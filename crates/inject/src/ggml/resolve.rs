@@ -94,7 +94,8 @@ impl Hook {
     #[inline]
     pub(super) fn site(&'static self, caller: usize) -> &'static Site {
         // SAFETY: sites are leaked.
-        let (newest, era) = (unsafe { self.newest.load(Acquire).as_ref() }, preloaded().era.load(Acquire));
+        let newest = unsafe { self.newest.load(Acquire).as_ref() };
+        let era = preloaded().era.load(Acquire);
         let mut current = std::iter::successors(newest, |site| site.older).take_while(|site| site.era == era);
         current.find(|site| site.caller == caller).unwrap_or_else(|| self.add(newest, caller, era))
     }

@@ -217,7 +217,7 @@ fn on_the_hub(name: &str, web: &Web) -> Result<Result<Place, Vec<Place>>, String
         return Ok(Ok(place(path)));
     }
     let mut all = web.list(&repository, &revision)?;
-    all.retain(|own| own.starts_with(path));
+    all.retain(|file| file.starts_with(path));
     let mut all = names::models_among(all);
     if !tag.is_empty() && !all.is_empty() {
         let example = all[0].clone();

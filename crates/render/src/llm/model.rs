@@ -94,7 +94,7 @@ pub fn model(model: &Model, style: Style) -> String {
     page.table(
         ["Image and audio encoders", "parameters", "bytes", "FLOPs a token"],
         &model.encoders.types,
-        |own| row(own.ty.into(), &own.amounts),
+        |of_type| row(of_type.ty.into(), &of_type.amounts),
     );
     page.title("Attention");
     grouped(model, kind)

@@ -142,7 +142,7 @@ impl Journal {
     /// The final is then run again, which rejects each saved candidate in turn if the spec's types are wrong.
     #[cfg(feature = "spec")]
     pub(crate) fn forget_unchecked_finals(&mut self) {
-        self.finals.retain(|own| own.checked_signatures);
+        self.finals.retain(|result| result.checked_signatures);
     }
 
     pub(crate) fn save_final(&mut self, finalists: Vec<Config>, patience_s: Option<f64>, results: &[Raced]) {
