@@ -5,7 +5,9 @@ use devprof_llm::model::Model;
 use devprof_llm::synthetic::Shape;
 
 /// Each family's layers, width, feed-forward width, heads, KV heads, head size and vocabulary; and its experts.
-const FAMILIES: [(&str, [u64; 7], Option<[u64; 2]>); 8] = [
+type Family = (&'static str, [u64; 7], Option<[u64; 2]>);
+
+const FAMILIES: [Family; 8] = [
     ("gpt-oss-20b", [24, 2880, 2880, 64, 8, 64, 201_088], Some([32, 4])),
     ("gpt-oss-120b", [36, 2880, 2880, 64, 8, 64, 201_088], Some([128, 4])),
     ("qwen3-30b-a3b", [48, 2048, 768, 32, 4, 128, 151_936], Some([128, 8])),
