@@ -10,7 +10,6 @@ use crate::measure::{Candidate, Cost, compare, cost, devprof, median, python, re
 
 /// A gzipped PyTorch trace with device work, which is repeated in time to make the large ones.
 pub(crate) const SAMPLE: &str = "DEVPROF_BENCH_TRACE";
-const RANKS: usize = 256;
 
 fn kernels(trace: &Path) -> Result<u64> {
     Ok(report(trace)?["kernels"]
@@ -43,6 +42,15 @@ fn print_alone(title: &str, trace: &Path) -> Result<()> {
         peak / 1_000_000
     );
     Ok(())
+}
+
+/// Reports on a folder in which each rank of a job has a copy of the sample.
+fn print_ranks(sample: &Path, ranks: u64) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("as_ranks.py");
+    cost(python().arg(script).args([sample, folder.path()]).arg(ranks.to_string()))?;
+    ensure!(kernels(folder.path())? == ranks * kernels(sample)?, "kernels were lost");
+    print_alone(&format!("a folder of {ranks} ranks"), folder.path())
 }
 
 pub(crate) fn run() -> Result<()> {
@@ -86,11 +94,6 @@ pub(crate) fn run() -> Result<()> {
     tile(&sample, big, 2000)?;
     print_alone(&format!("{} MB", big.metadata()?.len() / 1_000_000), big)?;
     fs::remove_file(big)?;
-    for rank in 0..RANKS {
-        fs::copy(&sample, folder.path().join(format!("rank-{rank}.json.gz")))?;
-        if [8, RANKS].contains(&(rank + 1)) {
-            print_alone(&format!("a folder of {} copies of the sample", rank + 1), folder.path())?;
-        }
-    }
-    Ok(())
+    print_ranks(&sample, 8)?;
+    print_ranks(&sample, 256)
 }

@@ -15,7 +15,7 @@ mod spans;
 mod torch;
 mod tuning;
 
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Result, ensure};
 
@@ -49,20 +49,26 @@ fn main() -> Result<ExitCode> {
             return Ok(devprof_cli::run(std::env::args_os()));
         }
         Some(finish::AS_WORKLOAD) => finish::workload(&words[1]),
-        _ => {
-            let names: Vec<_> = ALL.iter().map(|(name, _)| *name).collect();
-            ensure!(
-                words.iter().all(|word| names.contains(&word.as_str())),
-                "choose among {}",
-                names.join(", ")
-            );
-            for (name, run) in
-                ALL.iter().filter(|(name, _)| words.is_empty() || words.iter().any(|word| word == name))
-            {
-                println!("\n{name}");
-                run()?;
-            }
-        }
+        _ => run_named(&words)?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Runs the benchmarks that are named, or all of them if none is.
+fn run_named(words: &[String]) -> Result<()> {
+    let names: Vec<_> = ALL.iter().map(|(name, _)| *name).collect();
+    ensure!(words.iter().all(|word| names.contains(&word.as_str())), "choose among {}", names.join(", "));
+    let chosen: Vec<_> =
+        ALL.iter().filter(|(name, _)| words.is_empty() || words.iter().any(|word| word == name)).collect();
+    if let [(name, run)] = chosen[..] {
+        println!("\n{name}");
+        return run();
+    }
+    // Linux starts a child's peak memory at its parent's peak. Each benchmark therefore gets a process of its
+    // own, so that the commands it measures are not charged with what an earlier benchmark allocated.
+    for (name, _) in chosen {
+        let status = Command::new(std::env::current_exe()?).arg(name).status()?;
+        ensure!(status.success(), "the benchmark `{name}` failed");
+    }
+    Ok(())
 }
