@@ -1,8 +1,8 @@
 //! A full report on a large PyTorch trace, beside Python merely loading it; and how that scales.
 
 use std::cell::Cell;
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::{Result, ensure};
 
@@ -93,7 +93,6 @@ pub(crate) fn run() -> Result<()> {
     println!(" larger inputs (target: linear in size, and flat in ranks)");
     tile(&sample, big, 2000)?;
     print_alone(&format!("{} MB", big.metadata()?.len() / 1_000_000), big)?;
-    fs::remove_file(big)?;
     print_ranks(&sample, 8)?;
     print_ranks(&sample, 256)
 }
