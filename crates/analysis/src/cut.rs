@@ -3,7 +3,7 @@
 use devprof_trace::{SpanLabels, Trace};
 
 use crate::Options;
-use crate::intervals::hull;
+use crate::intervals::{hull, overlap};
 use crate::span_labels::span_labels;
 use crate::view::View;
 
@@ -40,6 +40,19 @@ fn cut_trace_and(mut trace: Trace, options: &Options, labels: Option<&mut SpanLa
             && counter.device.is_none_or(|device| view.has_device(device))
             && is_in_window(&view, counter.process, sample.time_ns)
     });
+    let window_of = |track: u32, ns: i64| {
+        let process = trace.tracks[track as usize].process;
+        let window = view.window(view.periods.at(process, ns));
+        view.has_process(process).then_some(window)
+    };
+    let samples = trace.samples.iter();
+    let samples = samples.filter_map(|it| it.cut_to(window_of(it.track, it.start_ns)?));
+    let samples = samples.collect();
+    let mut pauses = trace.pauses.clone();
+    pauses.retain(|pause| {
+        let window = window_of(pause.track, pause.start_ns);
+        window.is_some_and(|window| !overlap(window, &pause.stretch()).is_empty())
+    });
     let window = view
         .periods
         .ids()
@@ -50,6 +63,8 @@ fn cut_trace_and(mut trace: Trace, options: &Options, labels: Option<&mut SpanLa
 
     trace.memory = memory;
     trace.counters = counters;
+    trace.samples = samples;
+    trace.pauses = pauses;
     let capture = &mut trace.capture;
     if let Some(window) = window {
         if window.start > i64::MIN {

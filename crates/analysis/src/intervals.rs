@@ -55,6 +55,11 @@ impl Intervals {
             .map(|stretch| overlap(stretch, window))
     }
 
+    /// The moments that are in either set.
+    pub(crate) fn with(&self, other: &Self) -> Self {
+        Self::union([&self.0[..], &other.0].concat())
+    }
+
     /// The moments of this set that are not in `other`.
     pub(crate) fn without(&self, other: &Self) -> Self {
         let mut parts = Vec::new();

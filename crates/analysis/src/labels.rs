@@ -93,6 +93,14 @@ pub(crate) fn without_folders(source: &str) -> &str {
     source.rsplit(['/', '\\']).next().unwrap_or(source)
 }
 
+/// Joins the parts of a sentence, as in `a, b and c`.
+pub(crate) fn listed(parts: &[String]) -> String {
+    match parts {
+        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
+        _ => parts.concat(),
+    }
+}
+
 pub(crate) fn time(ns: i64) -> String {
     devprof_text::duration(ns as f64)
 }

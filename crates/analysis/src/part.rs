@@ -1,9 +1,13 @@
 //! What tables and rules are computed from: one part of a run, with the results that they share.
 
+use devprof_text::simplify_symbol;
 use devprof_trace::NameId;
 use rustc_hash::FxHashMap;
 
-use crate::charges::Charges;
+use crate::charges::{Charge, Charges, SiteId};
+use crate::class::Class;
+use crate::idle::{Idle, Profile};
+use crate::intervals::add;
 use crate::serving::{self, Server};
 use crate::timeline::{self, Breakdown, CriticalPath, Host, Timeline};
 use crate::view::View;
@@ -22,6 +26,8 @@ pub(crate) struct Part<'a> {
     pub(crate) timelines: Vec<Timeline<'a>>,
     /// For each of the timelines, where the time of its window went.
     pub(crate) breakdowns: Vec<Breakdown>,
+    /// What the host was doing while each device waited for it.
+    pub(crate) idle: Idle,
     /// One for each period that has device work. A brief report has none.
     pub(crate) critical_paths: Vec<CriticalPath>,
     /// The time that each kernel spends on those paths, by its name.
@@ -38,14 +44,19 @@ impl<'a> Part<'a> {
     fn without_charges(view: &'a View<'a>, hosts: &'a [Host]) -> Self {
         let timelines = timeline::timelines(view, hosts);
         let mut critical_ns = FxHashMap::default();
-        let (breakdowns, critical_paths) = rayon::join(
+        let (breakdowns, (critical_paths, idle)) = rayon::join(
             || {
                 timelines
                     .iter()
                     .map(|it| it.breakdown(&it.window))
                     .collect()
             },
-            || critical_paths(view, &timelines, &mut critical_ns),
+            || {
+                rayon::join(
+                    || critical_paths(view, &timelines, &mut critical_ns),
+                    || Idle::of(view, hosts, &timelines),
+                )
+            },
         );
         Self {
             view,
@@ -54,8 +65,26 @@ impl<'a> Part<'a> {
             servers: serving::find(view),
             timelines,
             breakdowns,
+            idle,
             critical_paths,
             critical_ns,
+        }
+    }
+
+    /// Adds some kernels, or on the CPU ops, to a profile. Collectives are left out, since much of
+    /// their time is a wait for other ranks.
+    pub(crate) fn add_work_to(&self, profile: &mut Profile, work: impl Iterator<Item = Charge>) {
+        let mut by_site = FxHashMap::<SiteId, i64>::default();
+        for charge in work {
+            add(by_site.entry(charge.site).or_default(), charge.ns);
+        }
+        for (site, ns) in by_site {
+            let site = self.charges.site(site);
+            let op = self.charges.op_name(self.view, site);
+            let name = op.unwrap_or(&self.view.trace.names[site.work.name]);
+            if site.class != Class::Communication {
+                profile.add(format!("running {}", simplify_symbol(name)), ns);
+            }
         }
     }
 }

@@ -30,6 +30,8 @@ pub(crate) struct Role {
     pub(crate) communicates: bool,
     /// It is a range in which the program waits for its next batch.
     pub(crate) loads_data: bool,
+    /// It is PyTorch's range around a step.
+    pub(crate) is_step: bool,
     /// It is a call that gets memory from the driver, or returns some.
     pub(crate) allocates: bool,
     /// It is an op of autograd's backward pass.
@@ -47,6 +49,7 @@ impl Role {
         Self {
             communicates: is_collective(name),
             loads_data: starts_with_any(name, &DATA_LOADER_RANGES),
+            is_step: vocabulary::is_profiler_step(name),
             allocates: allocates_in_cuda || starts_with_any(name, &OPENCL_ALLOCATIONS),
             is_backward: vocabulary::is_backward_op(name),
             optimizes: name.starts_with("Optimizer.step#"),

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use devprof_machine::Machine;
 use devprof_trace::{
-    Details, Device, Direction, Kind, Measured, Process, Role, Span, Tensor, Trace, Track,
+    Details, Device, Direction, Kind, Measured, Process, Role, Sample, Span, StackFrame, Tensor,
+    ThreadState, Trace, Track, vocabulary,
 };
 
 use crate::findings::Finding;
@@ -70,6 +71,40 @@ impl TestTrace {
     /// Adds a span to the thread, and returns its row.
     pub(crate) fn host(&mut self, kind: Kind, name: &str, us: Range<i64>) -> usize {
         self.span(THREAD, kind, name, us)
+    }
+
+    /// Adds a Python frame, which is named as in `train.py(3): main`.
+    pub(crate) fn frame(&mut self, name: &str, us: Range<i64>) {
+        let row = self.host(Kind::Frame, name, us);
+        let frame = vocabulary::python_frame(name).unwrap();
+        let details = Details {
+            file: Some(self.0.names.intern(frame.file)),
+            line: Some(frame.line),
+            ..Details::default()
+        };
+        self.set_details(row, details);
+    }
+
+    /// Adds a sample after all others. Its functions are in `main.py`, with the outermost first.
+    pub(crate) fn sample(&mut self, functions: &[&str], state: ThreadState, us: Range<i64>) {
+        let mut stack = None;
+        for function in functions {
+            stack = Some(self.0.stacks.intern(StackFrame {
+                caller: stack,
+                function: self.0.names.intern(function),
+                file: Some(self.0.names.intern("main.py")),
+                line: Some(1),
+            }));
+        }
+        self.0.samples.push(Sample {
+            track: THREAD,
+            start_ns: us.start * US,
+            duration_ns: (us.end - us.start) * US,
+            state,
+            stack,
+            is_exact: false,
+            has_gil: false,
+        });
     }
 
     /// Adds a kernel, and a call of no length at `launched_at` that launches it.

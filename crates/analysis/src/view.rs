@@ -14,11 +14,12 @@ use rustc_hash::FxHashMap;
 
 use crate::intervals::{hull, overlap};
 use crate::owner::Owner;
+use crate::pauses::Pauses;
 use crate::periods::{PeriodId, Periods};
 use crate::roles::Role;
 use crate::steps::{self, Step};
 use crate::work::{self, Unknown, Work};
-use crate::{Options, device_work, unseen_launches};
+use crate::{Options, device_work, unseen_launches, warm_up};
 
 /// The FLOPs and bytes of ops, by their name and details.
 type WorkOfOps = FxHashMap<(NameId, DetailsId), Result<Work, Unknown>>;
@@ -29,10 +30,13 @@ pub(crate) struct View<'a> {
     pub(crate) options: &'a Options,
     pub(crate) tree: CallTree<'a>,
     pub(crate) periods: Periods,
+    pub(crate) pauses: Pauses,
     /// For each device, what [`crate::ceilings`] has found for it, since matching one takes time.
     pub(crate) device_ceilings: Vec<OnceLock<Result<FoundCeilings, CeilingError>>>,
     /// For each period, its steps.
     steps: Vec<Vec<Step>>,
+    /// For each period, how many of its first steps are warm-up.
+    warm_up_steps: Vec<usize>,
     /// For each period, the time that is selected.
     windows: Vec<Range<i64>>,
     /// For each track, whether its process and its device are selected.
@@ -69,10 +73,12 @@ impl<'a> View<'a> {
         let tree = CallTree::new(trace);
         let periods = Periods::new(trace);
         let roles: Vec<Role> = trace.names.iter().map(Role::of).collect();
-        let (steps, work_of_ops) = rayon::join(
+        let (steps, (work_of_ops, pauses)) = rayon::join(
             || selected_steps(&tree, &periods, options),
-            || find_work_of_ops(trace, &roles),
+            || (find_work_of_ops(trace, &roles), Pauses::of(&tree)),
         );
+        let count_warm_up = |id| warm_up::count(trace, periods[id].process, &steps[id], &pauses);
+        let warm_up_steps = periods.ids().map(count_warm_up).collect();
         let mut unseen_launches = FxHashMap::default();
         if steps.iter().any(|steps| !steps.is_empty()) {
             unseen_launches = unseen_launches::find(&tree, &periods);
@@ -92,7 +98,9 @@ impl<'a> View<'a> {
             selected_tracks: selected_tracks.collect(),
             tree,
             periods,
+            pauses,
             steps,
+            warm_up_steps,
             roles,
             work_of_ops,
             untimed: details_with(trace, ggml::UNTIMED),
@@ -170,6 +178,20 @@ impl<'a> View<'a> {
 
     pub(crate) fn steps(&self, period: PeriodId) -> &[Step] {
         &self.steps[period]
+    }
+
+    /// How many of a period's first steps are warm-up.
+    pub(crate) fn warm_up_steps(&self, period: PeriodId) -> usize {
+        self.warm_up_steps[period]
+    }
+
+    /// The index of the step with which the findings begin, if they leave out a warm-up. A user who
+    /// has chosen the time to look at gets all of it.
+    pub(crate) fn first_steady_step(&self, period: PeriodId) -> Option<usize> {
+        let options = self.options;
+        let has_chosen =
+            options.steps.is_some() || options.from_ns.is_some() || options.to_ns.is_some();
+        Some(self.warm_up_steps[period]).filter(|&count| count > 0 && !has_chosen)
     }
 
     pub(crate) fn has_steps(&self) -> bool {

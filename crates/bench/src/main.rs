@@ -12,6 +12,7 @@ mod page;
 mod probe;
 mod python;
 mod rounds;
+mod sampling;
 mod search;
 mod spans;
 mod torch;
@@ -30,6 +31,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("cupti", cupti::run),
     ("torch", torch::run),
     ("python", python::run),
+    ("sampling", sampling::run),
     ("finish", finish::run),
     ("import", import::run),
     ("page", page::run),

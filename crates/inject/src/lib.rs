@@ -36,6 +36,7 @@ mod metal;
 #[cfg(target_pointer_width = "64")]
 pub mod nvtx;
 mod opencl;
+mod pauses;
 mod python;
 mod torch;
 #[cfg(target_pointer_width = "64")]

@@ -8,6 +8,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Write};
 use std::process::{ExitCode, ExitStatus, Stdio};
+use std::sync::Arc;
 
 use devprof_analysis::{Options, Report, Summary};
 use devprof_console::{say, short_path, stderr_style, to_stderr};
@@ -32,7 +33,8 @@ struct Job {
     trace_folder: OsString,
     part: u32,
     raw_bytes: u64,
-    facts: RunFacts,
+    /// A process that devprof did not start has none.
+    facts: Option<RunFacts>,
     quiet: bool,
 }
 
@@ -47,7 +49,7 @@ impl Job {
 }
 
 /// Finishes the trace and prints the summary. If that fails, it tells the user how to do so later.
-pub(crate) fn run(session: Session, facts: RunFacts, quiet: bool) {
+pub(crate) fn run(session: Arc<Session>, facts: Option<RunFacts>, quiet: bool) {
     let job = Job {
         trace_folder: session.trace().into(),
         part: session.part(),
@@ -135,9 +137,11 @@ enum StoreError {
 
 fn store_and_summarise(job: &Job, mut trace: Trace) -> Result<(), StoreError> {
     trace.capture.world_size = Launcher::from_environment().world_size;
-    trace.capture.gaps.extend_from_slice(&job.facts.hooks.gaps);
-    let hints = empty_trace::explain(&trace, &job.facts);
-    trace.capture.warnings.extend(hints);
+    if let Some(facts) = &job.facts {
+        trace.capture.gaps.extend_from_slice(&facts.hooks.gaps);
+        let hints = empty_trace::explain(&trace, facts);
+        trace.capture.warnings.extend(hints);
+    }
 
     let (stored, report) = rayon::join(
         || store(job, &trace),

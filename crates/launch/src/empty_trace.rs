@@ -1,6 +1,6 @@
 //! Explaining why a recording has no device work.
 
-use devprof_trace::Trace;
+use devprof_trace::{Trace, vocabulary};
 use serde::{Deserialize, Serialize};
 
 use crate::apis::{self, Evidence, Hooks};
@@ -28,7 +28,7 @@ pub(crate) fn explain(trace: &Trace, facts: &RunFacts) -> Vec<String> {
     }
     let has_events = has_events(trace);
     if !has_events {
-        warnings.push(nothing_captured(&facts.hooks));
+        warnings.push(nothing_captured(trace, &facts.hooks));
         if facts.has_time_window {
             let warning = "only the window of --delay and --duration was recorded; check that the \
                 program was at work in it";
@@ -53,21 +53,29 @@ pub(crate) fn explain(trace: &Trace, facts: &RunFacts) -> Vec<String> {
 
 /// Events that were recorded and then lost count too.
 fn has_events(trace: &Trace) -> bool {
-    let kept = trace.spans.len() + trace.memory.len() + trace.counters.len();
+    // The sampler keeps a counter of its own.
+    let mut counters = trace.counter_tracks.iter();
+    let has_counter = counters.any(|it| &trace.names[it.name] != vocabulary::THROTTLED);
+    let kept = trace.spans.len() + trace.memory.len() + usize::from(has_counter);
     kept > 0 || trace.capture.dropped > 0 || trace.capture.discarded > 0
 }
 
-fn nothing_captured(hooks: &Hooks) -> String {
+fn nothing_captured(trace: &Trace, hooks: &Hooks) -> String {
     let mut sources = String::new();
-    for api in apis::ALL.iter().filter(|api| hooks.is_on(api)) {
+    let hooked = apis::ALL.iter().filter(|api| hooks.is_on(api));
+    for api in hooked.filter(|api| !api.looked_for.is_empty()) {
         sources += api.looked_for;
         sources += ", ";
     }
     if !sources.is_empty() {
         sources += "and ";
     }
+    let but_samples = match trace.samples.is_empty() {
+        true => "",
+        false => " but samples of the host",
+    };
     format!(
-        "nothing was captured: devprof looked for {sources}events from the devprof crate or \
-         header, in the program and its children"
+        "nothing was captured{but_samples}: devprof looked for {sources}events from the devprof \
+         crate or header, in the program and its children"
     )
 }

@@ -21,6 +21,15 @@ pub enum Error {
     #[error("cannot find devprof's own program: {cause}; start devprof by its full path")]
     OwnProgram { cause: io::Error },
 
+    #[error("--pid cannot be used here, as {reason}; start the program with `devprof record`")]
+    CannotSample { reason: &'static str },
+    #[error("--pid only samples, so with --sample-rate 0 it would record nothing; give a rate")]
+    AttachWithoutSamples,
+    #[error("no program is running as process {pid}; find its id with `ps` or `pgrep`")]
+    NoSuchProcess { pid: u32 },
+    #[error("cannot catch Ctrl-C: {cause}; raise `ulimit -n` and `ulimit -u`")]
+    Signals { cause: io::Error },
+
     #[error("this devprof cannot record {api}, as {reason}; leave it out of --api")]
     ApiUnavailable {
         api: &'static str,

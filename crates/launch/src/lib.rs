@@ -9,9 +9,11 @@ pub mod conclude;
 pub mod demo;
 pub mod own_process;
 
+mod attach;
 mod capture_range;
 mod empty_trace;
 mod error;
+mod host;
 mod library;
 mod loaded_apis;
 mod options;
@@ -20,7 +22,9 @@ mod record;
 mod system;
 mod watcher;
 
+pub use attach::attach;
 pub use capture_range::{CaptureBy, CaptureOptions, MAX_CAPTURE_RANGES};
+pub use devprof_sampler::DEFAULT_PERIOD as DEFAULT_SAMPLE_PERIOD;
 pub use error::Error;
 pub use loaded_apis::apis_that_a_block_misses;
 pub use options::RecordOptions;

@@ -23,6 +23,8 @@ pub struct RecordOptions {
     /// An empty list means the default APIs.
     pub apis: Vec<ApiChoice>,
     pub hooks: HookOptions,
+    /// The time between two samples of the host. `None` turns sampling off.
+    pub sample_period: Option<Duration>,
     pub capture: CaptureOptions,
     pub delay: Duration,
     pub duration: Option<Duration>,

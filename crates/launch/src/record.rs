@@ -4,6 +4,7 @@ use std::io;
 use std::iter;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
+use std::sync::Arc;
 use std::time::Duration;
 
 use devprof_console::say;
@@ -16,6 +17,7 @@ use devprof_record::settings::{self, Limits};
 use crate::apis::{self, ApiChoice, Hooks};
 use crate::empty_trace::RunFacts;
 use crate::error::Error;
+use crate::host::HostWatch;
 use crate::options::RecordOptions;
 use crate::watcher::Watcher;
 use crate::{conclude, program, system};
@@ -101,19 +103,25 @@ impl<'a> Recording<'a> {
         })
     }
 
-    fn run(self) -> Result<ExitCode, Error> {
+    fn run(mut self) -> Result<ExitCode, Error> {
         let options = self.options;
-        let session = self.session;
+        let session = Arc::new(self.session);
         for gap in &self.hooks.gaps {
             say(gap);
         }
 
-        let mut watcher = Watcher::new(&session, self.limits, &self.executable, options.quiet);
+        let mut host = HostWatch::new(Arc::clone(&session), options.sample_period);
+        if self.hooks.is_on(&apis::python::API) {
+            host.listen_for_pauses(&mut self.command);
+        }
+        let mut watcher =
+            Watcher::new(&session, host, self.limits, &self.executable, options.quiet);
         let outcome = self
             .live_views
             .show_during(session.folder(), &self.command_line, || {
                 system::supervise(self.command, &mut watcher, options.wait_all)
             });
+        let loaded = watcher.finish();
         let ending = match outcome {
             Ok(ending) => ending,
             Err(cause) => {
@@ -124,19 +132,19 @@ impl<'a> Recording<'a> {
         session.set_ending(Some(ending));
 
         let facts = RunFacts {
-            loaded: watcher.into_loaded_apis(),
+            loaded,
             hooks: self.hooks,
             requested: options.apis.iter().map(ApiChoice::to_string).collect(),
             command_line: self.command_line,
             had_streams: !session.streams().is_empty(),
             has_time_window: !options.delay.is_zero() || options.duration.is_some(),
         };
-        conclude::run(session, facts, options.quiet);
+        conclude::run(session, Some(facts), options.quiet);
         Ok(system::exit_as(ending))
     }
 }
 
-fn claim_folder(
+pub(crate) fn claim_folder(
     options: &RecordOptions,
     limits: Limits,
     command_line: &str,

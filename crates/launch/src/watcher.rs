@@ -8,6 +8,7 @@ use devprof_console::{say, short_path};
 use devprof_record::session::Session;
 use devprof_record::settings::Limits;
 
+use crate::host::HostWatch;
 use crate::loaded_apis::LoadedApis;
 
 pub(crate) const MIN_POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -28,6 +29,7 @@ pub(crate) enum Notice {
 /// Tells the user how the recording is going, and notes which APIs the program loads.
 pub(crate) struct Watcher<'a> {
     pub(crate) session: &'a Session,
+    host: HostWatch,
     limits: Limits,
     quiet: bool,
     started: Instant,
@@ -38,6 +40,7 @@ pub(crate) struct Watcher<'a> {
 impl<'a> Watcher<'a> {
     pub(crate) fn new(
         session: &'a Session,
+        host: HostWatch,
         limits: Limits,
         executable: &Path,
         quiet: bool,
@@ -46,12 +49,18 @@ impl<'a> Watcher<'a> {
         loaded_apis.add_linked(executable);
         Self {
             session,
+            host,
             limits,
             quiet,
             started: Instant::now(),
             loaded_apis,
             given_notices: Vec::new(),
         }
+    }
+
+    pub(crate) fn program_started(&mut self, pid: u32) {
+        self.session.set_program(pid);
+        self.host.sample(pid);
     }
 
     /// Makes the checks, and returns how long to wait before the next poll.
@@ -119,7 +128,8 @@ impl<'a> Watcher<'a> {
         }
     }
 
-    pub(crate) fn into_loaded_apis(self) -> LoadedApis {
+    /// Stops watching, and returns the APIs that the program was seen to load.
+    pub(crate) fn finish(self) -> LoadedApis {
         self.loaded_apis
     }
 }

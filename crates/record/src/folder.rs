@@ -13,7 +13,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::format::file_name::{FileName, parse_kill_marker};
+use crate::format::file_name::{FileName, SAMPLES_SUFFIX, parse_kill_marker};
 use crate::session;
 
 pub const MANIFEST: &str = "manifest.json";
@@ -26,7 +26,7 @@ pub const RAW: &str = "raw";
 /// The subfolder that holds `N.json` for each part whose tables are whole.
 pub const PARTS: &str = "parts";
 /// The subfolders that hold the tables, with a Parquet file for each part.
-pub const TABLES: [&str; 10] = [
+pub const TABLES: [&str; 12] = [
     "processes",
     "devices",
     "tracks",
@@ -37,6 +37,8 @@ pub const TABLES: [&str; 10] = [
     "capture_ranges",
     "stacks",
     "captured",
+    "samples",
+    "pauses",
 ];
 
 /// Why a folder cannot be recorded into. Callers add the path and the remedy, since the way to
@@ -188,7 +190,10 @@ fn remove_files(folder: &Path, is_ours: impl Fn(&str) -> bool) -> io::Result<()>
 }
 
 fn is_raw_file(name: &str) -> bool {
-    name == session::FILE || FileName::parse(name).is_some() || parse_kill_marker(name).is_some()
+    name == session::FILE
+        || FileName::parse(name).is_some()
+        || parse_kill_marker(name).is_some()
+        || parse_part(name, SAMPLES_SUFFIX).is_some()
 }
 
 /// Whether `name` is a part's number followed by `suffix`, or a draft of such a file.

@@ -78,7 +78,8 @@ impl Launcher {
         Self::from_lookup(|name| std::env::var(name).ok())
     }
 
-    fn from_lookup(lookup: impl Fn(&str) -> Option<String>) -> Self {
+    /// Looks at the variables of another process, through a function that gives their values.
+    pub fn from_lookup(lookup: impl Fn(&str) -> Option<String>) -> Self {
         let variables = Variables(lookup);
         let rank = RANK_VARIABLES
             .iter()

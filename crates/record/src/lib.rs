@@ -17,8 +17,11 @@ pub mod folder;
 pub mod format;
 pub mod launcher;
 mod notice;
+#[cfg(unix)]
+pub mod pause_pipe;
 pub mod read;
 pub mod room;
+pub mod samples;
 pub mod session;
 pub mod settings;
 pub mod sys;

@@ -1,87 +1,42 @@
-// Draws the model's tree as a flame graph, in which a click zooms in on a node.
+// Draws a tree of times as a flame graph, in which a click zooms in on a node.
 
 import { legend } from "./colours.js";
 import { h, link, note } from "./dom.js";
-import { counted, percent, time, visible } from "./format.js";
+import { time } from "./format.js";
 import { hideTip, showTip } from "./tooltip.js";
 
+/** @import {Series} from "./types.js" */
+
 /**
- * @typedef {object} TreeRow A row of the report's table `tree`.
- * @property {string} name
- * @property {string} kind
+ * @typedef {object} Box
+ * @property {string} label
  * @property {number} depth
- * @property {string | null} source
- * @property {number | null} instances
- * @property {number} count
- * @property {number} device_ns
- * @property {number} backward_ns
- * @property {number | null} share
- * @property {string | null} odd_instance
- * @property {number | null} odd_ratio
+ * @property {number} ns
+ * @property {string} colour
+ * @property {string[]} facts The lines of its tooltip, after its label.
+ * @property {boolean} isOdd
  */
-/** @typedef {{row: TreeRow, parent?: FlameNode, children: FlameNode[]}} FlameNode */
+/** @typedef {{box: Box, parent?: FlameNode, children: FlameNode[]}} FlameNode */
 
 /** A node with less of the width than this is drawn only after zooming in. */
 const MIN_SHARE = 0.002;
 
-/** @type {Record<string, string>} */
-const COLOURS = {
-  range: "green",
-  module: "sky",
-  op: "orange",
-  shape: "yellow",
-  kernel: "purple",
-  copy: "purple",
-};
-
 /**
- * @param {TreeRow[]} rows Each follows its parent.
+ * @param {Box[]} boxes Each follows its parent.
  * @returns {FlameNode} A root around all of them.
  */
-function nest(rows) {
-  const outermost = rows.filter((row) => row.depth === 0);
-  /** @type {FlameNode} */
-  const root = {
-    row: {
-      ...rows[0],
-      name: "all",
-      kind: "range",
-      source: null,
-      instances: null,
-      odd_instance: null,
-      share: 1,
-      count: outermost.reduce((sum, row) => sum + row.count, 0),
-      device_ns: outermost.reduce((sum, row) => sum + row.device_ns, 0),
-      backward_ns: outermost.reduce((sum, row) => sum + row.backward_ns, 0),
-    },
-    children: [],
-  };
-  const path = [root];
-  for (const row of rows) {
-    const parent = path[row.depth];
-    const node = { row, parent, children: [] };
+function nest(boxes) {
+  const ns = boxes.filter((box) => box.depth === 0).reduce((sum, box) => sum + box.ns, 0);
+  const all = { label: "all", depth: 0, ns, colour: "green", facts: [time(ns)], isOdd: false };
+  /** @type {FlameNode[]} */
+  const path = [{ box: all, children: [] }];
+  for (const box of boxes) {
+    const parent = path[box.depth];
+    const node = { box, parent, children: [] };
     parent.children.push(node);
-    path[row.depth + 1] = node;
+    path[box.depth + 1] = node;
   }
-  return root;
-}
-
-/** @param {TreeRow} row */
-function label(row) {
-  const folded = (row.instances ?? 0) > 1 ? ` ×${row.instances}` : "";
-  return visible(row.name) + folded;
-}
-
-/** @param {TreeRow} row */
-function description(row) {
-  const launches = counted(row.count, "launch", "launches");
-  const lines = [label(row), `${time(row.device_ns)}, ${percent(row.share ?? 0)}, ${launches}`];
-  if (row.backward_ns > 0) lines.push(`${time(row.backward_ns)} in the backward pass`);
-  if (row.source) lines.push(visible(row.source));
-  if (row.odd_instance) {
-    lines.push(`${visible(row.odd_instance)} takes ${row.odd_ratio?.toFixed(1)} times the median`);
-  }
-  return lines.join("\n");
+  return path[0];
 }
 
 /**
@@ -89,16 +44,17 @@ function description(row) {
  * @param {(node: FlameNode) => void} zoom
  */
 function drawBox(node, zoom) {
-  const { row } = node;
+  const { box } = node;
+  const description = [box.label, ...box.facts].join("\n");
   const attributes = {
-    class: row.odd_instance ? "odd" : undefined,
-    style: `background: var(--${COLOURS[row.kind]})`,
-    "aria-label": description(row),
+    class: box.isOdd ? "odd" : undefined,
+    style: `background: var(--${box.colour})`,
+    "aria-label": description,
     click: () => zoom(node),
-    pointermove: (/** @type {PointerEvent} */ event) => showTip(description(row), event),
+    pointermove: (/** @type {PointerEvent} */ event) => showTip(description, event),
     pointerleave: hideTip,
   };
-  return h("button", attributes, label(row));
+  return h("button", attributes, box.label);
 }
 
 /**
@@ -109,28 +65,32 @@ function drawBox(node, zoom) {
  * @returns {HTMLElement}
  */
 function drawNode(node, parentNs, minNs, zoom) {
-  const ns = node.row.device_ns;
-  const wide = node.children.filter((child) => child.row.device_ns >= minNs);
+  const { ns } = node.box;
+  const wide = node.children.filter((child) => child.box.ns >= minNs);
   const children = wide.map((child) => drawNode(child, ns, minNs, zoom));
   const style = `width: ${(100 * ns) / parentNs}%`;
   return h("div", { style }, drawBox(node, zoom), h("div", { class: "inside" }, children));
 }
 
-/** @param {TreeRow[]} rows */
-export function flameGraph(rows) {
-  const root = nest(rows);
-  if (!(root.row.device_ns > 0)) return undefined;
+/**
+ * @param {Box[]} boxes Each follows its parent.
+ * @param {Series[]} series What their colours mean.
+ * @param {string} help
+ */
+export function flameGraph(boxes, series, help) {
+  const root = nest(boxes);
+  if (!(root.box.ns > 0)) return undefined;
   const graph = h("div", { class: "flame" });
   const trail = h("p", { class: "dim" });
 
   /** @param {FlameNode} node */
   function show(node) {
-    const ns = node.row.device_ns;
+    const { ns } = node.box;
     graph.replaceChildren(drawNode(node, ns, ns * MIN_SHARE, zoom));
     trail.replaceChildren();
     for (let outer = node.parent; outer; outer = outer.parent) {
       const target = outer;
-      const back = link(label(target.row), () => zoom(target));
+      const back = link(target.box.label, () => zoom(target));
       trail.prepend(back, " › ");
     }
   }
@@ -143,8 +103,5 @@ export function flameGraph(rows) {
   }
 
   show(root);
-  const kinds = [...new Set(rows.map((row) => row.kind))];
-  const series = kinds.map((kind) => ({ label: kind, colour: COLOURS[kind] }));
-  const help = "Width is time. Click a node to zoom in. A dashed one has a layer that stands out.";
   return h("div", {}, trail, graph, legend(series), note(help));
 }

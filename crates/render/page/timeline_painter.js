@@ -21,6 +21,14 @@ export const KIND_COLOURS = {
   wait: "red",
   fallback: "yellow",
   other: "grey",
+  running: "green",
+  "no CPU": "red",
+  "I/O": "orange",
+  blocked: "grey",
+  collection: "yellow",
+  compile: "purple",
+  "your code": "sky",
+  library: "grey",
 };
 
 const PIXELS_PER_TICK = 120;

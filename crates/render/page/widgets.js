@@ -1,9 +1,10 @@
 // The drawings of a trace that have a script of their own, and the links that lead into them.
 
 import { sectionId } from "./dom.js";
-import { flameGraph } from "./flame_graph.js";
 import { histograms } from "./histograms.js";
+import { idleFlame } from "./idle_flame.js";
 import { memoryChart } from "./memory_chart.js";
+import { modelFlame } from "./model_flame.js";
 import { roofline } from "./roofline.js";
 import { stepCharts } from "./step_charts.js";
 import { Timeline } from "./timeline.js";
@@ -20,7 +21,8 @@ import { timelinePanel } from "./timeline_panel.js";
 const WIDGETS = {
   timeline: timelinePanel,
   steps: stepCharts,
-  flame: (_, rows) => flameGraph(rows),
+  flame: (_, rows) => modelFlame(rows),
+  idle_flame: (_, rows) => idleFlame(rows),
   histograms: (timeline) => histograms(timeline.trace.histograms),
   memory: memoryChart,
   roofline,

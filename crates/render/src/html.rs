@@ -41,6 +41,8 @@ const MODULES: &[(&str, &str)] = modules![
     "data_table.js",
     "dom.js",
     "flame_graph.js",
+    "idle_flame.js",
+    "model_flame.js",
     "format.js",
     "histograms.js",
     "line_chart.js",

@@ -214,5 +214,6 @@ impl Exporter<'_> {
 }
 
 fn has_no_events(trace: &Trace) -> bool {
-    trace.spans.is_empty() && trace.memory.is_empty() && trace.counters.is_empty()
+    let has_no_measurements = trace.memory.is_empty() && trace.counters.is_empty();
+    trace.spans.is_empty() && has_no_measurements && trace.samples.is_empty()
 }

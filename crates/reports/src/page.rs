@@ -202,7 +202,7 @@ impl Painter<'_> {
     }
 
     fn draw(&self, trace: &Trace) -> Drawing {
-        if trace.spans.is_empty() && trace.memory.is_empty() {
+        if trace.spans.is_empty() && trace.memory.is_empty() && trace.samples.is_empty() {
             return Drawing::Empty;
         }
         if self.is_page_full.load(Relaxed) {

@@ -2,12 +2,14 @@
 //! read and type, and masks the secrets in command lines.
 
 mod bounded;
+mod libraries;
 mod parse;
 mod print;
 mod secrets;
 mod symbol;
 
 pub use bounded::read_small;
+pub use libraries::{is_library, is_native_library};
 pub use parse::{ParseError, parse_duration, parse_percent, parse_size};
 pub use print::{
     bytes, count, counted, duration, flop_rate, needs_escaping, printable, quoted, rate, short_id,

@@ -17,14 +17,17 @@ pub mod shown;
 mod store;
 #[cfg(test)]
 mod testing;
+mod traced_ops;
 pub mod vocabulary;
 
 pub use assemble::{Follower, News};
 pub use call_tree::{CallTree, Edge, Lane, Node, OpenSpans, Visitor, is_scope};
+pub use devprof_record::format::host_record::{PauseKind, ThreadState};
 pub use devprof_record::format::{
     Direction, IS_MODULE, Kind, OPTIMIZER_IS_NEW, OPTIMIZER_NUMBER, OPTIMIZER_STEP, Role, Route,
     ggml, llama, suspension,
 };
+pub use devprof_text::is_library;
 pub use error::Error;
 pub use fallbacks::mark_fallbacks;
 pub use folder::{Folder, Part, mask_secrets};
@@ -32,3 +35,4 @@ pub use impossible::shorten_impossible_work;
 pub use labels::{SpanLabels, WorkLabels};
 pub use links::{CorrelatedRow, Correlation, Links};
 pub use model::*;
+pub use traced_ops::mark_traced_ops;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 pub use crate::model::details::{REGISTERS, SHARED_BYTES};
-use crate::{Details, Direction, Kind, Names, Role, Tensor, ggml};
+use crate::{Details, Direction, Kind, Names, PauseKind, Role, Tensor, ggml};
 
 /// The attribute for the NVTX domain of a range or a mark.
 pub const DOMAIN: &str = "nvtx domain";
@@ -80,6 +80,48 @@ pub fn kind_of_call(call: &str) -> Kind {
     } else {
         Kind::Call
     }
+}
+
+/// The counter of how long a cgroup's CPU quota has held a process back since sampling began.
+pub const THROTTLED: &str = "cgroup throttled";
+
+/// The kind of pause that a host span is, for the pauses that APIs and other profilers record.
+pub fn pause_kind(name: &str) -> Option<PauseKind> {
+    const COMPILES: [&str; 18] = [
+        "torch.compile: ",
+        "clBuildProgram",
+        "clCompileProgram",
+        "clLinkProgram",
+        "cuModuleLoad",
+        "cuLibraryLoad",
+        "cudaLibraryLoad",
+        "cuLinkComplete",
+        "hipModuleLoad",
+        "zeModuleCreate",
+        "driver: compiling",
+        "driver: loading a",
+        // PyTorch's profiler gives these names to CUPTI's records of the same.
+        "Driver Compiler",
+        "Runtime Triggered Module Loading",
+        "Lazy Function Loading",
+        // These are XLA's.
+        "backend_compile",
+        "PJRT_Client_Compile",
+        "XlaCompile",
+    ];
+    if name == "Python GC" {
+        Some(PauseKind::Collection)
+    } else if starts_with_any(name, &COMPILES) || is_dynamo_compile(name) {
+        Some(PauseKind::Compile)
+    } else {
+        None
+    }
+}
+
+/// Whether this is the range that `torch.compile` opens around the compiling of one frame.
+fn is_dynamo_compile(name: &str) -> bool {
+    let phases = ["_compile.", "entire_frame_compile", "compile_fx"];
+    starts_with_any(name, &phases) && name.ends_with("(dynamo_timed)")
 }
 
 /// Whether a call that succeeds must have a kernel. A copy need not have work, as it may be empty.

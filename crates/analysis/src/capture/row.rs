@@ -14,6 +14,8 @@ pub struct CaptureRow {
     pub complete: bool,
     /// The spans, device work, memory events and counter samples that are here.
     pub events: u64,
+    /// The samples of the host's threads. One stands for all the time in which its thread did not run.
+    pub samples: u64,
     /// Events that were sent and are not here, for lack of room or through damage.
     pub dropped: u64,
     /// Events that were repaired, and stray records that were passed over.
@@ -24,7 +26,7 @@ pub struct CaptureRow {
     pub untimed: u64,
     /// Spans and device work with no end. The table `unfinished` names each.
     pub unfinished: u64,
-    /// How many processes were recorded.
+    /// How many processes have events, or where none has, how many were sampled.
     pub processes: u64,
     /// The most cycles of a profiler that were joined into one process, or 1.
     pub cycles: u32,
@@ -51,6 +53,7 @@ pub struct CaptureRow {
 impl CaptureRow {
     pub(super) fn merge(&mut self, other: Self) {
         self.events = self.events.saturating_add(other.events);
+        self.samples = self.samples.saturating_add(other.samples);
         self.dropped = self.dropped.saturating_add(other.dropped);
         self.repaired = self.repaired.saturating_add(other.repaired);
         self.discarded = self.discarded.saturating_add(other.discarded);
@@ -90,7 +93,7 @@ impl CaptureRow {
     fn verdict(&self) -> String {
         let mut verdict = if !self.complete {
             format!("Capture INCOMPLETE: {}", self.contents())
-        } else if self.events == 0 {
+        } else if self.events == 0 && self.samples == 0 {
             "Capture empty: no events".into()
         } else {
             format!("Capture complete: {}", self.contents())
@@ -105,7 +108,10 @@ impl CaptureRow {
     }
 
     fn contents(&self) -> String {
-        let events = counted(self.events, "event", "events");
+        let events = match self.events {
+            0 if self.samples > 0 => counted(self.samples, "sample", "samples"),
+            events => counted(events, "event", "events"),
+        };
         let processes = counted(self.processes, "process", "processes");
         if self.kept_from_ns.is_none() && self.kept_to_ns.is_none() {
             return format!("{events} from {processes} over {}", time(self.duration_ns));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use devprof_text::counted;
-use devprof_trace::Trace;
+use devprof_trace::{Sample, Trace};
 use serde::{Deserialize, Serialize};
 
 use super::notes::Notes;
@@ -157,7 +157,9 @@ fn last_moment(trace: &Trace) -> Option<i64> {
     let last_span = (0..trace.spans.len()).map(|row| trace.spans.end(row)).max();
     let last_memory_event = trace.memory.last().map(|event| event.time_ns);
     let last_sample = trace.counters.last().map(|sample| sample.time_ns);
-    last_span.max(last_memory_event).max(last_sample)
+    let last_of_host = trace.samples.iter().map(Sample::end_ns).max();
+    let last_event = last_span.max(last_memory_event).max(last_sample);
+    last_event.or(last_of_host)
 }
 
 fn count_events(view: &View, last_ns: Option<i64>) -> CaptureRow {
@@ -166,18 +168,41 @@ fn count_events(view: &View, last_ns: Option<i64>) -> CaptureRow {
     let memory_events = trace.memory.iter().filter(|event| event.bytes != 0).count();
     CaptureRow {
         events: (trace.spans.len() + memory_events + trace.counters.len()) as u64,
+        samples: trace.samples.len() as u64,
         dropped: capture.dropped,
         repaired: capture.repaired,
         discarded: capture.discarded,
         untimed: capture.untimed,
         unfinished: trace.spans.unfinished.iter().filter(|open| **open).count() as u64,
-        processes: trace.processes.len() as u64,
+        processes: recorded_processes(view),
         cycles: capture.cycles.max(1),
         duration_ns: last_ns.map_or(0, |last| view.relative(last).max(0)),
         kept_from_ns: capture.kept_from_ns.map(|ns| view.relative(ns)),
         kept_to_ns: capture.kept_to_ns.map(|ns| view.relative(ns)),
         command: capture.command.clone(),
         ..CaptureRow::default()
+    }
+}
+
+/// Processes that were only sampled count only where none has events.
+fn recorded_processes(view: &View) -> u64 {
+    let trace = view.trace;
+    let sampled = trace.processes.iter().map(|it| it.parent_pid.is_some());
+    let mut is_only_sampled: Vec<bool> = sampled.collect();
+    for pause in &trace.pauses {
+        is_only_sampled[trace.tracks[pause.track as usize].process as usize] = true;
+    }
+    let with_spans = (0..trace.tracks.len()).filter(|&it| view.tree.rows(it).next().is_some());
+    let with_events = with_spans
+        .map(|track| trace.tracks[track].process)
+        .chain(trace.devices.iter().map(|device| device.process))
+        .chain(trace.counter_tracks.iter().map(|counter| counter.process));
+    for process in with_events {
+        is_only_sampled[process as usize] = false;
+    }
+    match is_only_sampled.iter().filter(|&&only| !only).count() {
+        0 => trace.processes.len() as u64,
+        count => count as u64,
     }
 }
 

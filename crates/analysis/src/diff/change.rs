@@ -13,8 +13,8 @@ pub struct Change {
     /// What the time is of.
     #[column(unit = Symbol)]
     pub name: String,
-    /// One of `same`, `slower`, `faster`, `new` and `gone`; or `more_often` for a wait or a
-    /// fallback that runs more often in about the same time.
+    /// One of `same`, `slower`, `faster`, `new` and `gone`; `more_often` for a wait or a fallback
+    /// that runs more often in about the same time; or `inconclusive` if a busy machine explains it.
     pub verdict: Verdict,
     /// The time before.
     pub before_ns: i64,

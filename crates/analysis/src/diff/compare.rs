@@ -3,8 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use devprof_table::percent;
 use devprof_text::counted;
 
+use super::busy_machine;
 use super::change::Change;
 use super::figures::{Diff, Per};
 use super::renames::{Joiner, Renames};
@@ -12,7 +14,7 @@ use super::run::Run;
 use super::series::Series;
 use super::side::Side;
 use super::table::Table;
-use super::verdict::{Verdict, judge};
+use super::verdict::{Verdict, is_device_time, judge};
 use crate::json::SCHEMA_VERSION;
 
 impl Diff {
@@ -54,6 +56,7 @@ impl Diff {
         diff.regressed = diff.over_limit(Verdict::Slower).count() > 0;
 
         diff.warn_of_inconclusive_times();
+        diff.warn_of_busy_machine(&before, &after, by_step);
         diff.warn_of_unlike_runs(&before, &after);
         diff.warn_of_too_few_samples();
         let missing_before = before.missing_rank(&after);
@@ -66,13 +69,19 @@ impl Diff {
     fn add_rows(&mut self, before: &Side, after: &Side, by_step: bool, mut renames: Renames) {
         let keys: BTreeSet<_> = before.keys(by_step).chain(after.keys(by_step)).collect();
         let has_devices = before.devices() > 0;
+        let devices_are_cpus = busy_machine::is_software_device(&after.device_names());
+        let load_before = before.load(by_step);
+        let load_after = after.load(by_step);
         let absent = Series::default();
         let mut tables = BTreeSet::new();
         for key in keys {
             let (table, name) = key;
             let runs_before = before.series(key, by_step, &absent);
             let runs_after = after.series(key, by_step, &absent);
-            let judgement = judge(*table, name, &runs_before, &runs_after, has_devices);
+            let mut judgement = judge(*table, name, &runs_before, &runs_after, has_devices);
+            if devices_are_cpus || !is_device_time(*table, name, has_devices) {
+                busy_machine::reconsider(&mut judgement, load_before, load_after);
+            }
             let renamed = renames.remove(key).unwrap_or_default();
             self.rows_mut(*table)
                 .push(Change::new(name, judgement, renamed));
@@ -118,6 +127,17 @@ impl Diff {
         });
         let warnings: Vec<String> = warnings.collect();
         self.warnings.extend(warnings);
+    }
+
+    fn warn_of_busy_machine(&mut self, before: &Side, after: &Side, by_step: bool) {
+        if self.has_busy_machine() {
+            self.warn(format!(
+                "inconclusive: other programs kept the threads from a CPU for {} of the time before \
+                 and {} after, which explains most of the change; record again on a quiet machine",
+                percent(before.load(by_step).share),
+                percent(after.load(by_step).share)
+            ));
+        }
     }
 
     fn warn_of_unlike_runs(&mut self, before: &Side, after: &Side) {

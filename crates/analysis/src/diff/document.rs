@@ -106,6 +106,8 @@ impl Diff {
             "Not passed: a capture lacks events, so it may hide a regression".into()
         } else if !changes.is_empty() {
             format!("Changed: {changes}")
+        } else if self.has_busy_machine() {
+            "Inconclusive: the machine was busier in one of the runs".into()
         } else if self.inconclusive().next().is_some() {
             format!("Inconclusive: it is up by more than {limit}%, but within noise")
         } else if changed_rows > 0 {
@@ -124,7 +126,7 @@ fn count_new(rows: &[Change]) -> u64 {
 }
 
 fn describe_change(row: &Change) -> Option<String> {
-    if row.verdict == Verdict::Same {
+    if matches!(row.verdict, Verdict::Same | Verdict::Inconclusive) {
         return None;
     }
     let direction = if row.change_ns > 0 { "up" } else { "down" };
@@ -150,6 +152,7 @@ fn in_words(verdict: Verdict) -> &'static str {
         Verdict::Slower => "slower",
         Verdict::Faster => "faster",
         Verdict::MoreOften => "more often",
+        Verdict::Inconclusive => "inconclusive",
         Verdict::New => "new",
         Verdict::Gone => "gone",
     }
@@ -237,7 +240,7 @@ fn gauge(row: &Change, largest_ns: i64) -> Gauge {
         from: place(row.change_ns.min(0)),
         to: place(row.change_ns.max(0)),
         colour: match row.verdict {
-            Verdict::Same => Colour::Dim,
+            Verdict::Same | Verdict::Inconclusive => Colour::Dim,
             _ if row.change_ns > 0 => Colour::Red,
             _ => Colour::Blue,
         },

@@ -40,7 +40,7 @@ impl Diff {
     /// The change of the step time, or of the elapsed time, if it is beyond noise.
     fn whole_change_ns(&self) -> Option<i64> {
         let whole = self.overall.first()?;
-        (whole.verdict != Verdict::Same).then_some(whole.change_ns)
+        (!matches!(whole.verdict, Verdict::Same | Verdict::Inconclusive)).then_some(whole.change_ns)
     }
 
     /// Says so if the device's work accounts for less than half of the change.

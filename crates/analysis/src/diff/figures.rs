@@ -96,6 +96,12 @@ impl Diff {
         self.over_limit(Verdict::Same)
     }
 
+    /// Whether other programs on the machine explain the change of an overall time.
+    pub(super) fn has_busy_machine(&self) -> bool {
+        let mut overall = self.overall.iter();
+        overall.any(|change| change.verdict == Verdict::Inconclusive)
+    }
+
     /// Lists the tables of named rows, with their titles.
     pub(super) fn named_tables(&self) -> [(&'static str, &[Change]); 9] {
         [

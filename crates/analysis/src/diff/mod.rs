@@ -1,5 +1,6 @@
 //! What changed between two runs, or two sets of runs. `docs/diff.md` gives the method.
 
+mod busy_machine;
 mod change;
 mod charged;
 mod compare;

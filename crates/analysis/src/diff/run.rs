@@ -1,16 +1,18 @@
 //! Reduces one run to the series of times that a comparison needs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use devprof_trace::{Direction, Kind, NameId, Trace, vocabulary};
 use rustc_hash::FxHashMap;
 
+use super::busy_machine::CpuWait;
 use super::charged::{ChargedRows, Purpose, purposes, wrappers};
 use super::series::Series;
 use super::table::Table;
 use crate::capture::Captures;
 use crate::charges::{Charge, Charges};
-use crate::intervals::{add, length, sum};
+use crate::intervals::{add, hull, length, overlap, sum};
 use crate::periods::PeriodId;
 use crate::timeline::{Host, Timeline, timelines};
 use crate::view::View;
@@ -43,6 +45,7 @@ pub struct Run {
     pub(super) ranks: BTreeSet<u32>,
     pub(super) world_size: Option<u32>,
     pub(super) captures: Captures,
+    pub(super) cpu_wait: CpuWait,
 }
 
 impl Run {
@@ -62,6 +65,9 @@ impl Run {
                 .collect(),
             world_size: trace.capture.world_size,
             captures: Captures::of(view),
+            cpu_wait: compared_time(view, &timelines)
+                .map(|time| CpuWait::during(view, &time))
+                .unwrap_or_default(),
             ..Self::default()
         };
         for (process, times) in by_process {
@@ -84,6 +90,7 @@ impl Run {
         self.ranks.extend(other.ranks);
         self.world_size = self.world_size.max(other.world_size);
         self.captures.merge(other.captures);
+        self.cpu_wait.merge(other.cpu_wait);
         self
     }
 
@@ -116,6 +123,23 @@ impl Run {
             to_series(trace, charged, times.in_steps, step_count),
         );
     }
+}
+
+/// The selected time of the steps, or else of the devices' work, or else of all spans.
+fn compared_time(view: &View, timelines: &[Timeline]) -> Option<Range<i64>> {
+    if view.trace.samples.is_empty() {
+        return None;
+    }
+    let of_steps = view.periods.ids().filter_map(|period| {
+        let steps = view.steps(period);
+        let all = steps.first()?.stretch.start..steps.last()?.stretch.end;
+        Some(overlap(&all, view.window(period)))
+    });
+    let of_devices = timelines.iter().map(|timeline| timeline.window.clone());
+    let of_spans = view.rows().filter(|&row| view.counts(row));
+    (of_steps.reduce(hull))
+        .or_else(|| of_devices.reduce(hull))
+        .or_else(|| of_spans.map(|row| view.stretch(row)).reduce(hull))
 }
 
 fn merge_series(all: &mut SeriesByRow, more: impl IntoIterator<Item = ((Table, String), Series)>) {

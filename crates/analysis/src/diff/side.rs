@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::busy_machine::{CpuWait, Load};
 use super::charged::Purpose;
 use super::run::Run;
 use super::series::{RunSeries, Series};
@@ -42,6 +43,17 @@ impl Side {
             .map(String::as_str)
             .collect();
         Vec::from_iter(names).join(", ")
+    }
+
+    /// What other programs on the machine cost its runs.
+    pub(super) fn load(&self, by_step: bool) -> Load {
+        let mut wait = CpuWait::default();
+        let mut per = 0;
+        for run in &self.runs {
+            wait.merge(run.cpu_wait);
+            per += if by_step { run.steps } else { run.processes };
+        }
+        wait.into_load(per)
     }
 
     pub(super) fn purpose_of(&self, kernel: &str) -> Option<&Purpose> {

@@ -22,6 +22,8 @@ pub enum Verdict {
     Faster,
     /// A wait or a fallback runs more often, though in about the same time.
     MoreOften,
+    /// The time changed, and other programs on the machine explain most of that.
+    Inconclusive,
     New,
     Gone,
 }
@@ -55,6 +57,14 @@ impl Means {
     }
 }
 
+pub(super) fn is_device_time(table: Table, name: &str, has_devices: bool) -> bool {
+    match table {
+        Table::Kernels | Table::Copies => true,
+        Table::Classes | Table::Modules | Table::Shapes | Table::Ops if has_devices => true,
+        _ => name == DEVICE_TIME,
+    }
+}
+
 /// Judges the row with this name. Each side must have a run.
 pub(super) fn judge(
     table: Table,
@@ -66,11 +76,7 @@ pub(super) fn judge(
     let before = Means::of(runs_before);
     let after = Means::of(runs_after);
     let is_overall = table == Table::Overall;
-    let is_device_time = match table {
-        Table::Kernels | Table::Copies => true,
-        Table::Classes | Table::Modules | Table::Shapes | Table::Ops if has_devices => true,
-        _ => name == DEVICE_TIME,
-    };
+    let is_device_time = is_device_time(table, name, has_devices);
 
     let outliers = if is_device_time {
         Outliers::AreChanges

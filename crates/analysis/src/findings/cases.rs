@@ -1,16 +1,19 @@
 //! What a rule returns: the cases that it found, and what to say about them.
 
 use crate::charges::SiteId;
+use crate::idle::NodeId;
 use crate::intervals::add;
 
 #[derive(Clone, Copy)]
 pub(super) struct Case {
-    cost_ns: i64,
+    pub(super) cost_ns: i64,
     pub(super) at_ns: i64,
     /// The row of a host span that was there, from which its op and its line are found.
     pub(super) host_span: Option<usize>,
     /// For a case in busy time, the site of its work, which has its op, its module and its line.
     pub(super) site: Option<SiteId>,
+    /// For a case of the host's, the frame that it is charged to.
+    pub(super) frame: Option<NodeId>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -27,6 +30,7 @@ impl Cases {
             at_ns,
             host_span,
             site: None,
+            frame: None,
         });
     }
 
@@ -36,6 +40,17 @@ impl Cases {
             at_ns,
             host_span: None,
             site: Some(site),
+            frame: None,
+        });
+    }
+
+    pub(super) fn add_frame(&mut self, cost_ns: i64, at_ns: i64, frame: Option<NodeId>) {
+        self.add_case(Case {
+            cost_ns,
+            at_ns,
+            host_span: None,
+            site: None,
+            frame,
         });
     }
 

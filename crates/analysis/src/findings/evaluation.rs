@@ -8,12 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::cases::{Case, Problem};
 use super::finding::Finding;
+use super::host::HostScope;
 use super::idle_gaps::IdleGaps;
 use super::kernels::{ChargesByTrack, KernelScope};
 use super::rule::{Check, DeviceScope, ProcessScope};
 use super::rules::RULES;
 use super::stalls::Stalls;
 use crate::ceilings::Processor;
+use crate::idle::Account;
 use crate::intervals::{add, hull, length, share, sum};
 use crate::labels::source_line;
 use crate::options::Options;
@@ -23,7 +25,7 @@ use crate::tables::Tables;
 use crate::timeline::{Breakdown, Timeline};
 use crate::view::{View, details_with};
 
-/// Each rule's costliest finding, by its name. Ranks run side by side, so their costs do not add
+/// Each rule's costliest finding, by its [key](key_of). Ranks run side by side, so their costs do not add
 /// up.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Findings(BTreeMap<String, Finding>);
@@ -68,7 +70,7 @@ impl Findings {
     }
 
     fn add(&mut self, new: Finding) {
-        let known = self.0.entry(new.rule.clone()).or_default();
+        let known = self.0.entry(key_of(&new)).or_default();
         let devices = known.devices + new.devices;
         if new.cost_ns > known.cost_ns {
             *known = new;
@@ -82,6 +84,18 @@ fn all_checks() -> impl Iterator<Item = (&'static str, &'static Check)> {
     RULES
         .iter()
         .flat_map(|rule| rule.checks.iter().map(|check| (rule.name, check)))
+}
+
+/// Tells findings apart: by their rule, and for a rule about functions also by the function.
+fn key_of(finding: &Finding) -> String {
+    let mut checks = all_checks().filter(|&(rule, _)| rule == finding.rule);
+    if !checks.any(|(_, check)| matches!(check, Check::Functions(_))) {
+        return finding.rule.clone();
+    }
+    let source = finding.source.as_deref().unwrap_or_default();
+    let (file, _line) = source.rsplit_once(':').unwrap_or_default();
+    let function = finding.function.as_deref().unwrap_or_default();
+    format!("{} {function} {file}", finding.rule)
 }
 
 /// What a finding is about: a device, or a whole process.
@@ -102,31 +116,46 @@ fn check_devices<'a>(part: &'a Part<'a>, charges: &ChargesByTrack<'a>, subjects:
         return;
     }
     let is_impossible = details_with(view.trace, vocabulary::IMPOSSIBLE_NS);
-    for (timeline, time) in part.timelines.iter().zip(&part.breakdowns) {
+    let accounts = part.breakdowns.iter().zip(&part.idle.of_devices);
+    for (timeline, (time, account)) in part.timelines.iter().zip(accounts) {
         if rests_on_impossible_lengths(timeline, &is_impossible) {
             continue;
         }
+        let has_warm_up = timeline.steady != timeline.window;
+        let steady_time = has_warm_up.then(|| timeline.breakdown(&timeline.steady));
+        let from_ns = if has_warm_up {
+            timeline.steady.start
+        } else {
+            i64::MIN
+        };
         let processor = Processor::Device(timeline.id);
+        let work = charges.from(view, processor, timeline.period, from_ns);
         let (mut problems, in_busy_time) = rayon::join(
-            || check_device(timeline, time),
-            || check_kernels(charges.scope(part, processor, timeline.period, Some(timeline))),
+            || check_device(timeline, steady_time.as_ref().unwrap_or(time), account),
+            || check_kernels(KernelScope::new(part, processor, &work, Some(timeline))),
         );
         problems.extend(in_busy_time);
+        problems.extend(check_host(&HostScope::new(
+            part,
+            account,
+            Some(timeline),
+            &work,
+        )));
         let subject = Subject {
             process: timeline.device.process,
             device: Some(timeline.device.index),
         };
         let periods = subjects.entry(subject).or_default();
-        periods.add(part, subject, length(&timeline.window), problems);
+        periods.add(part, subject, length(&timeline.steady), problems);
     }
 }
 
-fn check_device(timeline: &Timeline, time: &Breakdown) -> Problems {
+fn check_device(timeline: &Timeline, time: &Breakdown, account: &Account) -> Problems {
     let scope = DeviceScope {
         view: timeline.view,
         timeline,
         time,
-        idle: IdleGaps::of(timeline),
+        idle: IdleGaps::of(timeline, &account.explained),
         stalls: Stalls::of(timeline),
     };
     let problems = all_checks().filter_map(|(rule, check)| match check {
@@ -134,6 +163,19 @@ fn check_device(timeline: &Timeline, time: &Breakdown) -> Problems {
         _ => None,
     });
     problems.collect()
+}
+
+fn check_host(scope: &HostScope) -> Problems {
+    let mut problems = Problems::new();
+    for (rule, check) in all_checks() {
+        let found = match check {
+            Check::Host(check) => Vec::from_iter(check(scope)),
+            Check::Functions(check) => check(scope),
+            _ => continue,
+        };
+        problems.extend(found.into_iter().map(|problem| (rule, problem)));
+    }
+    problems
 }
 
 fn check_kernels(scope: Option<KernelScope>) -> Problems {
@@ -154,21 +196,29 @@ fn rests_on_impossible_lengths(timeline: &Timeline, is_impossible: &[bool]) -> b
     let doubtful = timeline
         .work_rows()
         .filter(|&row| is_impossible[spans.details[row] as usize] && view.counts(row));
-    sum(doubtful.map(|row| spans.duration[row])) > length(&timeline.window) / 10
+    sum(doubtful.map(|row| spans.duration[row])) > length(&timeline.steady) / 10
 }
 
 fn check_processes<'a>(part: &'a Part<'a>, charges: &ChargesByTrack<'a>, subjects: &mut Subjects) {
     let view = part.view;
     for (period, host) in part.hosts.iter().enumerate() {
-        let scope = ProcessScope { view, host };
+        let account = part.idle.of_processes.iter().find(|it| it.period == period);
+        // With steps, what comes before the first is start-up.
+        let of_steps = account.filter(|account| !account.steps.is_empty());
+        let steady = of_steps.map_or(i64::MIN..i64::MAX, |account| account.steady.clone());
+        let process = view.periods[period].process;
+        let cpu = Processor::CpuOfProcess(process);
+        let work = charges.from(view, cpu, period, steady.start);
+        let scope = ProcessScope { view, host, steady };
         let problems = all_checks().filter_map(|(rule, check)| match check {
             Check::Process(check) => Some((rule, check(&scope)?)),
             _ => None,
         });
         let mut problems: Problems = problems.collect();
-        let process = view.periods[period].process;
-        let cpu = Processor::CpuOfProcess(process);
-        problems.extend(check_kernels(charges.scope(part, cpu, period, None)));
+        problems.extend(check_kernels(KernelScope::new(part, cpu, &work, None)));
+        if let Some(account) = account {
+            problems.extend(check_host(&HostScope::new(part, account, None, &work)));
+        }
         // Measuring a period takes a pass over its spans, so one without problems is left out.
         if !problems.is_empty() {
             let subject = Subject {
@@ -176,7 +226,11 @@ fn check_processes<'a>(part: &'a Part<'a>, charges: &ChargesByTrack<'a>, subject
                 device: None,
             };
             let periods = subjects.entry(subject).or_default();
-            periods.add(part, subject, host_window_ns(view, period), problems);
+            let window_ns = match account {
+                Some(account) => length(&account.steady),
+                None => host_window_ns(view, period),
+            };
+            periods.add(part, subject, window_ns, problems);
         }
     }
 }
@@ -198,7 +252,7 @@ fn host_window_ns(view: &View, period: PeriodId) -> i64 {
 struct PeriodsOfSubject {
     count: usize,
     window_ns: i64,
-    by_rule: BTreeMap<&'static str, Vec<Finding>>,
+    by_key: BTreeMap<String, Vec<Finding>>,
 }
 
 impl PeriodsOfSubject {
@@ -219,7 +273,7 @@ impl PeriodsOfSubject {
             if cost_ns <= 0 {
                 continue;
             }
-            self.by_rule.entry(rule).or_default().push(Finding {
+            let finding = Finding {
                 rule: rule.into(),
                 cost_ns,
                 share: cost_ns as f64 / window_ns as f64,
@@ -234,14 +288,18 @@ impl PeriodsOfSubject {
                     .worst
                     .map(|worst| located(part, worst))
                     .unwrap_or_default()
-            });
+            };
+            self.by_key
+                .entry(key_of(&finding))
+                .or_default()
+                .push(finding);
         }
     }
 
     /// Gives for each rule the finding of the worst period, with the cost of all.
     fn sum_up(self, view: &View) -> Vec<Finding> {
         let mut findings = Vec::new();
-        for of_periods in self.by_rule.into_values() {
+        for of_periods in self.by_key.into_values() {
             let cost_ns = sum(of_periods.iter().map(|finding| finding.cost_ns));
             let count = of_periods.iter().map(|finding| finding.count).sum();
             if let Some(share) = share(cost_ns, self.window_ns)
@@ -286,7 +344,8 @@ fn scope_around(view: &View, row: usize) -> Option<String> {
 }
 
 /// A finding that only says where a case is.
-fn located(Part { view, charges, .. }: &Part, case: Case) -> Finding {
+fn located(part: &Part, case: Case) -> Finding {
+    let Part { view, charges, .. } = part;
     let mut finding = Finding::default();
     if let Some(row) = case.host_span {
         let source = view
@@ -299,6 +358,9 @@ fn located(Part { view, charges, .. }: &Part, case: Case) -> Finding {
         finding.inside = charges.op_name(view, site).map(String::from);
         finding.module = charges.module_class(site).map(String::from);
         finding.source = site.source_line(view);
+    } else if let Some(frame) = case.frame {
+        finding.function = Some(part.idle.stacks.function_of(frame).bare_name().into());
+        finding.source = part.idle.stacks.source(frame);
     }
     finding
 }

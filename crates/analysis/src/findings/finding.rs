@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::owner::Owner;
 
 /// What to fix, costliest first. Ranks run side by side, so each rule is given once, for the device
-/// where it costs most.
+/// where it costs most. `host_function` and `blocking_io` are given once for each function.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, Row)]
 pub struct Finding {
     /// The name of the rule that found it.
@@ -34,6 +34,8 @@ pub struct Finding {
     pub inside: Option<String>,
     /// The class of the innermost module around the worst case, if that is in busy time.
     pub module: Option<String>,
+    /// The host function that the worst case is charged to.
+    pub function: Option<String>,
     /// The file and line that the worst case came from.
     pub source: Option<String>,
     /// On how many devices the rule holds.

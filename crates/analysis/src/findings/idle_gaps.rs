@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::cases::Cases;
-use crate::intervals::{add, length, overlap, sum};
+use crate::idle::MIN_LONG_NS;
+use crate::intervals::{Intervals, add, length, overlap, sum};
 use crate::timeline::{Cause, Gap, Timeline};
 
 /// This is Nsight Systems' threshold.
@@ -11,7 +12,7 @@ const LONG_GAP_NS: i64 = 500_000_000;
 /// A launch-bound stretch has at least this many late launches.
 const MIN_LATE_LAUNCHES: usize = 10;
 /// In a launch-bound stretch, neither a gap nor the work between two gaps is longer than this.
-const LAUNCH_BOUND_NS: i64 = 1_000_000;
+const LAUNCH_BOUND_NS: i64 = MIN_LONG_NS;
 /// A longer pause before a migration is taken for the program's own work.
 const MAX_PAGE_FAULT_NS: i64 = 1_000_000;
 /// The window is judged in this many slices, as Nsight Systems does.
@@ -19,10 +20,14 @@ pub(super) const SLICES: usize = 100;
 
 pub(super) struct IdleGaps<'a> {
     timeline: &'a Timeline<'a>,
+    /// The time for which the rules about the host's functions and the data loader have a cause.
+    explained: Intervals,
     /// The time of the gaps that the host may have spent on a page fault.
     pub(super) page_faults_ns: i64,
     /// Each case is one long gap.
     pub(super) long: Cases,
+    /// The cause of the first of those.
+    pub(super) long_cause: Option<Cause>,
     /// Each case is a stretch in which the device outran the host's launches.
     pub(super) launch_bound: Cases,
     /// How many launches came late in those stretches.
@@ -33,17 +38,20 @@ pub(super) struct IdleGaps<'a> {
 }
 
 impl<'a> IdleGaps<'a> {
-    pub(super) fn of(timeline: &'a Timeline<'a>) -> Self {
+    /// `on_host` is the time for which it is known what the host did.
+    pub(super) fn of(timeline: &'a Timeline<'a>, on_host: &Intervals) -> Self {
         let mut gaps = Self {
             timeline,
+            explained: on_host.with(&timeline.starving),
             page_faults_ns: 0,
             long: Cases::default(),
+            long_cause: None,
             launch_bound: Cases::default(),
             late_launches: 0,
             pending: Vec::new(),
-            unexplained: Unexplained::new(timeline),
+            unexplained: Unexplained::new(timeline, on_host),
         };
-        for gap in timeline.gaps(&timeline.window) {
+        for gap in timeline.gaps(&timeline.steady) {
             gaps.add(gap);
         }
         gaps.end_stretch();
@@ -60,9 +68,13 @@ impl<'a> IdleGaps<'a> {
             .is_some_and(|next| timeline.view.is_migration(next));
         if ends_in_migration && ns < MAX_PAGE_FAULT_NS {
             add(&mut self.page_faults_ns, ns);
-        } else if ns - starved_ns > LONG_GAP_NS {
+        } else if ns > LONG_GAP_NS
+            && let unexplained_ns = ns - self.explained.time_in(&gap.stretch)
+            && unexplained_ns > LONG_GAP_NS
+        {
+            self.long_cause.get_or_insert(gap.cause);
             self.long.add(
-                ns - starved_ns,
+                unexplained_ns,
                 gap.stretch.start,
                 launch_that_ends(timeline, &gap),
             );
@@ -110,6 +122,11 @@ fn launch_that_ends(timeline: &Timeline, gap: &Gap) -> Option<usize> {
 /// The idle time that no rule explains, in each slice of the window.
 pub(super) struct Unexplained<'a> {
     timeline: &'a Timeline<'a>,
+    /// The time that other rules have a cause for, in a gap that waits for the host and in any other.
+    explained_if_host: Intervals,
+    explained_otherwise: Intervals,
+    /// Each case is one gap.
+    pub(super) gaps: Cases,
     slice_ns: i64,
     /// It is indexed by `Cause`.
     by_cause: [i64; CAUSES.len()],
@@ -137,21 +154,24 @@ struct GapInSlice {
 }
 
 impl<'a> Unexplained<'a> {
-    fn new(timeline: &'a Timeline<'a>) -> Self {
+    fn new(timeline: &'a Timeline<'a>, on_host: &Intervals) -> Self {
         Self {
             timeline,
-            slice_ns: length(&timeline.window) / SLICES as i64 + 1,
+            explained_if_host: on_host.with(&timeline.host.held),
+            explained_otherwise: on_host.with(&timeline.starving),
+            gaps: Cases::default(),
+            slice_ns: length(&timeline.steady) / SLICES as i64 + 1,
             by_cause: [0; _],
             slices: [Slice::default(); _],
         }
     }
 
     fn slice_at(&self, ns: i64) -> usize {
-        (length(&(self.timeline.window.start..ns)) / self.slice_ns) as usize
+        (length(&(self.timeline.steady.start..ns)) / self.slice_ns) as usize
     }
 
     fn time_of_slice(&self, index: usize) -> Range<i64> {
-        let window = &self.timeline.window;
+        let window = &self.timeline.steady;
         let [start, end] = [index, index + 1].map(|slices| {
             window
                 .start
@@ -163,10 +183,11 @@ impl<'a> Unexplained<'a> {
     fn add(&mut self, gap: &Gap) {
         let timeline = self.timeline;
         let explained = match gap.cause {
-            Cause::Host => &timeline.host.held,
-            _ => &timeline.starving,
+            Cause::Host => &self.explained_if_host,
+            _ => &self.explained_otherwise,
         };
         let launch = launch_that_ends(timeline, gap);
+        let mut gap_ns = 0;
         for index in self.slice_at(gap.stretch.start)..=self.slice_at(gap.stretch.end) {
             let part = overlap(&gap.stretch, &self.time_of_slice(index));
             let idle_ns = length(&part) - explained.time_in(&part);
@@ -174,7 +195,9 @@ impl<'a> Unexplained<'a> {
             let slice = &mut self.slices[index];
             add(&mut slice.idle_ns, idle_ns);
             slice.longest = slice.longest.max(GapInSlice { idle_ns, launch });
+            add(&mut gap_ns, idle_ns);
         }
+        self.gaps.add(gap_ns, gap.stretch.start, launch);
     }
 
     pub(super) fn main_cause(&self) -> Cause {

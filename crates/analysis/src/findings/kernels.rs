@@ -51,16 +51,32 @@ impl<'a> ChargesByTrack<'a> {
         Self(all)
     }
 
-    /// Returns `None` if the processor did no work in the period.
-    pub(super) fn scope(
+    /// The charges of a processor's work in a period that began at `from_ns` or later, as a slice
+    /// for each track.
+    pub(super) fn from(
         &self,
-        part: &'a Part<'a>,
+        view: &View,
         processor: Processor,
         period: PeriodId,
+        from_ns: i64,
+    ) -> Vec<&'a [Charge]> {
+        let is_earlier = |charge: &Charge| view.trace.spans.start[charge.row as usize] < from_ns;
+        let tracks = self.0.get(&(processor, period)).into_iter().flatten();
+        tracks
+            .map(|it| &it[it.partition_point(is_earlier)..])
+            .collect()
+    }
+}
+
+impl<'a> KernelScope<'a> {
+    /// Returns `None` if the processor did no work. `tracks` has the charges of each of its tracks.
+    pub(super) fn new(
+        part: &'a Part<'a>,
+        processor: Processor,
+        tracks: &[&'a [Charge]],
         timeline: Option<&'a Timeline<'a>>,
-    ) -> Option<KernelScope<'a>> {
-        let tracks = self.0.get(&(processor, period))?;
-        Some(KernelScope {
+    ) -> Option<Self> {
+        (!tracks.is_empty()).then(|| Self {
             view: part.view,
             charges: &part.charges,
             timeline,
@@ -68,9 +84,7 @@ impl<'a> ChargesByTrack<'a> {
             ceilings: ceilings_of(part.view, processor).ok(),
         })
     }
-}
 
-impl<'a> KernelScope<'a> {
     pub(super) fn runs(&self) -> impl Iterator<Item = &OpRun<'a>> + Clone {
         self.sequences.iter().flatten()
     }

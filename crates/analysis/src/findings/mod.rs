@@ -4,12 +4,14 @@ mod cases;
 mod evaluation;
 mod finding;
 mod fusion;
+mod host;
 mod idle_gaps;
 mod kernels;
 mod rule;
 mod rules;
 mod section;
 mod stalls;
+mod unknown_cause;
 
 pub(crate) use evaluation::Findings;
 pub use finding::Finding;

@@ -1,7 +1,10 @@
 //! What defines a rule, and what a rule of each scope gets to look at.
 
+use std::ops::Range;
+
 use super::cases::Problem;
 use super::finding::Finding;
+use super::host::HostScope;
 use super::idle_gaps::IdleGaps;
 use super::kernels::KernelScope;
 use super::stalls::Stalls;
@@ -31,6 +34,11 @@ pub(crate) enum Check {
     /// It is run on the kernels of each device in each period. In a trace with no device it is run on
     /// the ops of each process.
     Kernels(fn(&KernelScope) -> Option<Problem>),
+    /// It is run on the idle time of each device in each period. In a trace with no device it is run
+    /// on the time outside the ops of each process.
+    Host(fn(&HostScope) -> Option<Problem>),
+    /// It is like `Host`, but may find several problems, each with a function of its own.
+    Functions(fn(&HostScope) -> Vec<Problem>),
     /// It is run once, on the finished tables of all ranks. It fills in all of a finding but the
     /// rule's name.
     AcrossRanks(fn(&Tables) -> Option<Finding>),
@@ -43,6 +51,7 @@ impl Check {
             Self::Device(_) => "device",
             Self::Process(_) => "process",
             Self::Kernels(_) => "kernels",
+            Self::Host(_) | Self::Functions(_) => "host",
             Self::AcrossRanks(_) => "across ranks",
         }
     }
@@ -52,7 +61,7 @@ impl Check {
 pub(crate) struct DeviceScope<'a> {
     pub(super) view: &'a View<'a>,
     pub(super) timeline: &'a Timeline<'a>,
-    /// Where the time of the timeline's window went.
+    /// Where the time of the timeline's steady state went.
     pub(super) time: &'a Breakdown,
     pub(super) idle: IdleGaps<'a>,
     pub(super) stalls: Stalls,
@@ -62,4 +71,6 @@ pub(crate) struct DeviceScope<'a> {
 pub(crate) struct ProcessScope<'a> {
     pub(super) view: &'a View<'a>,
     pub(super) host: &'a Host,
+    /// The time that is judged.
+    pub(super) steady: Range<i64>,
 }

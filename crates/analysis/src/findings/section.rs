@@ -1,7 +1,7 @@
 //! Shows the findings as a numbered list.
 
 use devprof_table::{Advice, Block, Link, Medium};
-use devprof_text::count;
+use devprof_text::{count, counted};
 
 use super::finding::Finding;
 use crate::capture::CaptureRow;
@@ -40,7 +40,22 @@ pub(crate) fn section(
         text.heading("Findings (each with the most that it could gain; the gains overlap)");
     });
     let list = findings.iter().map(|finding| advice(finding, owners));
-    section.block(Block::Advice(list.collect()))
+    let mut section = section.block(Block::Advice(list.collect()));
+    if let Some(note) = warm_up_note(capture, tables) {
+        section.body.note(note);
+    }
+    section
+}
+
+/// With a selection of time, the findings are about all of it.
+fn warm_up_note(capture: &CaptureRow, tables: &Tables) -> Option<String> {
+    let steps = tables.step_time.as_ref()?.warm_up_steps;
+    (steps > 0 && capture.selection.is_none()).then(|| {
+        format!(
+            "The findings leave out the warm-up, which is {}; --from 0 includes it.",
+            counted(steps, "step", "steps")
+        )
+    })
 }
 
 fn advice(finding: &Finding, owners: OwnerLabels) -> Advice {
@@ -70,6 +85,9 @@ fn worst_case(finding: &Finding) -> Option<String> {
     }
     if let Some(module) = &finding.module {
         place += &format!(", in {module}");
+    }
+    if let Some(function) = &finding.function {
+        place += &format!(", in {function}");
     }
     if let Some(source) = &finding.source {
         place += &format!(", from {source}");

@@ -139,7 +139,7 @@ fn is_a_stall(timeline: &Timeline, wait: &Wait) -> bool {
 
 pub(super) fn touches_window(timeline: &Timeline, row: usize) -> bool {
     let spans = &timeline.view.trace.spans;
-    spans.start[row] < timeline.window.end && spans.end(row) >= timeline.window.start
+    spans.start[row] < timeline.steady.end && spans.end(row) >= timeline.steady.start
 }
 
 /// What happens during a CPU fallback is charged to the rule about fallbacks.
@@ -153,7 +153,7 @@ pub(super) fn is_in_fallback(timeline: &Timeline, row: usize) -> bool {
 
 /// Returns how much of a stretch is in the window and has no kernel running.
 pub(super) fn time_without_a_kernel(timeline: &Timeline, stretch: &Range<i64>) -> i64 {
-    let stretch = overlap(stretch, &timeline.window);
+    let stretch = overlap(stretch, &timeline.steady);
     length(&stretch) - timeline.kernel_time_in(&stretch)
 }
 
@@ -186,11 +186,11 @@ pub(super) fn gains_of_stretches(
     // The latest lead is used up first.
     let mut leads: Vec<Lead> = Vec::new();
     for gap in timeline
-        .gaps(&timeline.window)
+        .gaps(&timeline.steady)
         .filter(|gap| gap.cause == Cause::Host)
     {
         while let Some((call, held)) = upcoming.next_if(|(_, held)| held.start < gap.stretch.end) {
-            let remaining_ns = length(&overlap(&held, &timeline.window));
+            let remaining_ns = length(&overlap(&held, &timeline.steady));
             leads.push(Lead { call, remaining_ns });
         }
         let mut idle_ns = length(&gap.stretch) - timeline.starved(&gap);

@@ -90,11 +90,7 @@ impl Layout {
         let mut labels = Vec::new();
         for label in used_labels {
             let label = self.labels[label as usize];
-            let kind = if label.communicates {
-                "collective"
-            } else {
-                label.kind.name()
-            };
+            let kind = label.style.unwrap_or(label.kind.name());
             let name = number_of(&mut names, label.name);
             labels.push((
                 name,

@@ -5,12 +5,13 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use devprof_trace::shown::{facts, process_title, track_title};
-use devprof_trace::{Kind, NameId, Names, Trace};
+use devprof_trace::{Kind, NameId, Names, ThreadState, Trace};
 use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::sampled::{self, Shown};
 use crate::Options;
 use crate::intervals::hull;
 use crate::owner::Owner;
@@ -75,7 +76,8 @@ pub(super) struct Label {
     pub(super) kind: Kind,
     /// An index into [`Layout::facts`].
     pub(super) facts: u32,
-    pub(super) communicates: bool,
+    /// The word that decides its colour, where its kind does not.
+    pub(super) style: Option<&'static str>,
     pub(super) is_unfinished: bool,
 }
 
@@ -91,7 +93,7 @@ impl Label {
             } else {
                 0
             },
-            communicates: view.communicates(row),
+            style: view.communicates(row).then_some("collective"),
             is_unfinished: spans.unfinished[row],
         }
     }
@@ -150,13 +152,12 @@ impl Layout {
         let mut tracks = Vec::new();
         // For each row of the timeline, the trace's rows that are in it.
         let mut levels = Vec::new();
+        // Each of the timeline's rows that shows samples, with its index.
+        let mut sampled_rows = Vec::new();
         for index in track_order(&view) {
             let track = &trace.tracks[index];
             let of_track = view.tree.levels(index, MAX_LEVELS);
-            if of_track.is_empty() {
-                continue;
-            }
-            tracks.push(Track {
+            let of_spans = Track {
                 owner: view.owner(track.process),
                 process: process_title(&trace.processes[track.process as usize]),
                 title: track_title(trace, track),
@@ -164,8 +165,19 @@ impl Layout {
                     .device
                     .map(|device| trace.devices[device as usize].index),
                 rows: of_track.len(),
-            });
+            };
+            let sampled = sampled::rows_of_thread(trace, index);
+            let of_samples = Track {
+                title: format!("{}: samples", of_spans.title),
+                rows: sampled.len(),
+                ..of_spans.clone()
+            };
+            tracks.extend([of_spans, of_samples].into_iter().filter(|it| it.rows > 0));
             levels.extend(of_track);
+            for row in sampled {
+                sampled_rows.push((levels.len(), row));
+                levels.push(Vec::new());
+            }
         }
         let drawn: usize = levels.iter().map(Vec::len).sum();
         let shown_details = trace.details.iter().take(MAX_DETAILS);
@@ -178,6 +190,16 @@ impl Layout {
             too_deep: (trace.spans.len() - drawn) as u64,
         };
         layout.fill_rows(&view, levels);
+        let mut known_facts = FxHashMap::default();
+        for (index, row) in sampled_rows {
+            let items = row.into_iter().map(|(time, shown)| Item {
+                start: view.relative(time.start),
+                end: view.relative(time.end),
+                label: layout.label_of_sampled(trace, shown, &mut known_facts),
+                launch: None,
+            });
+            layout.rows[index] = items.collect();
+        }
         layout
     }
 
@@ -201,6 +223,55 @@ impl Layout {
             });
             self.rows.push(items.collect());
         }
+    }
+
+    /// `known_facts` has the index of each fact that has been added for an earlier label.
+    fn label_of_sampled(
+        &mut self,
+        trace: &Trace,
+        shown: Shown,
+        known_facts: &mut FxHashMap<(&'static str, String), u32>,
+    ) -> u32 {
+        let (name, style, fact) = match shown {
+            Shown::State(state) => {
+                let style = match state {
+                    ThreadState::Running => "running",
+                    ThreadState::Gil | ThreadState::Lock | ThreadState::Asleep => "blocked",
+                    ThreadState::Io => "I/O",
+                    _ => "no CPU",
+                };
+                (self.names.intern(state.name()), style, None)
+            }
+            Shown::Pause(kind, name, reason) => {
+                let reason = trace.names.text(reason).map(|text| ("reason", text));
+                (name, kind.name(), reason)
+            }
+            Shown::Frame(stack, is_own) => {
+                let frame = &trace.stacks[stack];
+                let line = frame.line.map_or(String::new(), |line| format!(":{line}"));
+                let source = trace
+                    .names
+                    .text(frame.file)
+                    .map(|file| ("source", file + &line));
+                let style = if is_own { "your code" } else { "library" };
+                (frame.function, style, source)
+            }
+        };
+        let facts = fact.map_or(0, |fact| {
+            *known_facts.entry(fact).or_insert_with_key(|(key, text)| {
+                self.facts
+                    .push(Map::from_iter([((*key).into(), text.as_str().into())]));
+                self.facts.len() as u32 - 1
+            })
+        });
+        let (label, _) = self.labels.insert_full(Label {
+            name,
+            kind: Kind::Frame,
+            facts,
+            style: Some(style),
+            is_unfinished: false,
+        });
+        label as u32
     }
 
     pub(super) fn item_at(&self, position: Position) -> &Item {

@@ -4,6 +4,7 @@ mod drawing;
 mod histograms;
 mod layout;
 mod memory;
+mod sampled;
 
 use devprof_machine::{Ceilings, find_ceilings};
 use devprof_trace::Trace;
@@ -58,9 +59,13 @@ impl Picture {
     /// offsets that their collectives showed.
     pub fn align(pictures: &mut [Self], ranks: &[RankRow]) {
         for picture in pictures.iter_mut() {
-            let rank = ranks
-                .iter()
-                .find(|rank| picture.tracks.iter().all(|track| track.owner == rank.owner));
+            // A part also has its rank's workers. One that has several ranks has only one clock.
+            let is_in_part =
+                |rank: &&RankRow| picture.tracks.iter().any(|it| it.owner == rank.owner);
+            let mut in_part = ranks.iter().filter(is_in_part);
+            let rank = in_part
+                .next()
+                .filter(|first| in_part.all(|it| it.owner == first.owner));
             let offset_ns = rank.and_then(|rank| rank.clock_offset_ns).unwrap_or(0);
             picture.origin_ns = picture.origin_ns.saturating_sub(offset_ns);
         }

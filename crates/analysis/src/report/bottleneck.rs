@@ -110,12 +110,11 @@ impl BoundBy {
     }
 }
 
-/// How many steps the device worked in, and where their time went.
+/// How many steps the device worked in after its warm-up, and where their time went.
 fn steps_on(tables: &Tables, device: &DeviceRow) -> Option<(i64, Breakdown)> {
-    let steps = tables
-        .steps
-        .iter()
-        .filter(|step| step.owner == device.owner);
+    let all = tables.steps.iter().filter(|it| it.owner == device.owner);
+    let has_steady_step = all.clone().any(|step| !step.warm_up);
+    let steps = all.filter(|step| !step.warm_up || !has_steady_step);
     let on_devices = steps.flat_map(|step| &step.devices);
     let mut count = 0;
     let mut parts = Breakdown::default();

@@ -9,7 +9,7 @@ use super::figures::Report;
 use crate::findings::{self, Finding};
 use crate::options::Sort;
 use crate::section::Section;
-use crate::tables::headings::{MODULES, SERVING, WHERE_THE_TIME_WENT};
+use crate::tables::headings::{HOST, MODULES, SERVING, WHERE_THE_TIME_WENT};
 
 /// The sections that lead the text. The others follow in the order of the list of tables.
 const FIRST_IN_TEXT: [&str; 7] = [
@@ -25,11 +25,12 @@ const FIRST_IN_TEXT: [&str; 7] = [
 const VERDICT: &str = "Summary";
 
 /// The order of a page's headings. A heading that is not here goes after these.
-const PAGE_ORDER: [&str; 23] = [
+const PAGE_ORDER: [&str; 24] = [
     "Unfinished",
     VERDICT,
     WHERE_THE_TIME_WENT,
     "Findings",
+    HOST,
     "Model",
     SERVING,
     "Classes",

@@ -2,6 +2,7 @@
 
 pub(crate) const WHERE_THE_TIME_WENT: &str = "Where the time went";
 pub(crate) const CALLS: &str = "Calls";
+pub(crate) const HOST: &str = "What the host did";
 pub(crate) const OTHER: &str = "Other";
 pub(crate) const RANKS: &str = "Ranks";
 pub(crate) const SERVING: &str = "Phases and requests";

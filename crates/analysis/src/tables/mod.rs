@@ -3,6 +3,7 @@
 //! To add one, write a file that implements `ReportTable`, and declare and list it here. It then
 //! appears in the JSON, the text, the page, the notebook and `docs/tables.md`.
 
+mod by_activity;
 mod by_clock;
 mod definition;
 pub(crate) mod headings;
@@ -17,6 +18,8 @@ mod critical_paths;
 pub mod devices;
 pub mod efficiency;
 pub mod fallbacks;
+pub mod host_functions;
+pub mod idle_tree;
 pub mod instants;
 pub mod kernels;
 pub mod launch_latency;
@@ -24,6 +27,7 @@ pub mod memory;
 pub mod modules;
 mod ops;
 pub mod overheads;
+pub mod pauses;
 pub mod phases;
 mod ranges;
 pub mod ranks;
@@ -44,6 +48,9 @@ list::tables! {
     unfinished: unfinished::Unfinished => Vec<unfinished::UnfinishedRow>,
     devices: devices::Devices => Vec<devices::DeviceRow>,
     critical_paths: critical_paths::CriticalPaths => Vec<crate::timeline::CriticalPath>,
+    host_functions: host_functions::HostFunctions => Vec<host_functions::HostFunctionRow>,
+    idle_tree: idle_tree::IdleTree => Vec<idle_tree::IdleTreeRow>,
+    pauses: pauses::Pauses => Vec<pauses::PauseRow>,
     phases: phases::Phases => Vec<phases::PhaseRow>,
     request_times: request_times::RequestTimes => Vec<request_times::RequestTimeRow>,
     requests: requests::Requests => Vec<requests::RequestRow>,

@@ -30,6 +30,9 @@ pub struct StepRow {
     /// How long it lasted on the host.
     #[column(label = "on host")]
     pub duration_ns: i64,
+    /// Whether it is one of the slow first steps, which the verdict and the findings leave out.
+    #[column(label = "warm-up")]
+    pub warm_up: bool,
     /// The step on each of the process's devices.
     #[column(rows)]
     pub devices: Vec<StepOnDevice>,
@@ -115,6 +118,7 @@ fn rows_of_period(part: &Part, period: PeriodId) -> Vec<StepRow> {
             owner: view.owner(view.periods[period].process),
             start_ns: view.relative(step.stretch.start),
             duration_ns: length(&step.stretch),
+            warm_up: index < view.warm_up_steps(period),
             devices: devices.collect(),
         }
     });
@@ -145,6 +149,9 @@ impl<'a> StepLine<'a> {
             && self.step.devices.len() > 1
         {
             name += &format!(", device {}", device.id);
+        }
+        if self.step.warm_up {
+            name += " (warm-up)";
         }
         owners.label(&self.step.owner, &name)
     }

@@ -21,6 +21,8 @@ pub(crate) struct Timeline<'a> {
     pub(crate) span: Range<i64>,
     /// The time that is judged: the span, and the whole of the steps in which the device works.
     pub(crate) window: Range<i64>,
+    /// The window without the program's warm-up. The findings are about this time.
+    pub(crate) steady: Range<i64>,
     /// The rows of its kernels and copies, by their starts, whatever the window.
     pub(crate) work: Vec<u32>,
     /// When any kernel or copy ran.
@@ -39,7 +41,7 @@ pub(crate) struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
-    /// `span`, `window` and `starving` are left empty.
+    /// `span`, `window`, `steady` and `starving` are left empty.
     pub(super) fn new(
         view: &'a View<'a>,
         host: &'a Host,
@@ -77,6 +79,7 @@ impl<'a> Timeline<'a> {
             period,
             span: 0..0,
             window: 0..0,
+            steady: 0..0,
             work,
             busy,
             first_work,

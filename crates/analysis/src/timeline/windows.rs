@@ -34,6 +34,13 @@ pub(crate) fn timelines<'a>(view: &'a View<'a>, hosts: &'a [Host]) -> Vec<Timeli
     if view.options.steps.is_none() {
         widen_to_whole_steps(&mut timelines);
     }
+    for timeline in &mut timelines {
+        timeline.steady = timeline.window.clone();
+        if let Some(step) = view.first_steady_step(timeline.period) {
+            let from_ns = timeline.step_windows()[step].start;
+            timeline.steady.start = from_ns.max(timeline.window.start).min(timeline.window.end);
+        }
+    }
     timelines
 }
 

@@ -39,14 +39,45 @@ pub(crate) struct Arguments {
     #[arg(long)]
     wait_all: bool,
     /// The program to run, and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    #[arg(
+        required_unless_present = "pid",
+        trailing_var_arg = true,
+        value_name = "PROGRAM"
+    )]
     program: Vec<OsString>,
+    #[command(flatten)]
+    sampling: SamplingFlags,
     #[command(flatten)]
     extent: ExtentFlags,
     #[command(flatten)]
     hooks: HookFlags,
     #[command(flatten)]
     live: LiveFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sampling the host")]
+struct SamplingFlags {
+    /// Sample each thread's stack and state this many times a second, at most. 0 turns sampling off
+    /// [default: 100]
+    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(0..=2000))]
+    sample_rate: Option<u32>,
+    /// Sample a process that is already running, and its children, until it ends, --duration is
+    /// over or you press Ctrl-C. Its device work is not recorded
+    #[arg(long, conflicts_with_all = [
+        "program", "api", "torch", "wait_all", "capture_range", "nvtx_capture", "capture_range_end",
+        "HookFlags", "LiveFlags",
+    ])]
+    pid: Option<u32>,
+}
+
+impl SamplingFlags {
+    fn period(&self) -> Option<Duration> {
+        match self.sample_rate {
+            Some(rate) => Duration::from_secs(1).checked_div(rate),
+            None => Some(devprof_launch::DEFAULT_SAMPLE_PERIOD),
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -190,6 +221,7 @@ impl Arguments {
             quiet: self.quiet,
             wait_all: self.wait_all,
             apis: self.api,
+            sample_period: self.sampling.period(),
             delay: self.extent.delay.unwrap_or_default(),
             duration: self.extent.duration,
             keep_last: self.extent.keep_last,
@@ -215,6 +247,9 @@ impl Arguments {
                 wait_for_tracy: self.live.tracy_wait,
             },
         };
-        Ok(devprof_launch::record(&options)?)
+        Ok(match self.sampling.pid {
+            Some(pid) => devprof_launch::attach(pid, options)?,
+            None => devprof_launch::record(&options)?,
+        })
     }
 }

@@ -28,6 +28,7 @@ mod folder;
 mod fuzz;
 mod graphs;
 mod hardware;
+mod host;
 mod import;
 mod jobs;
 mod kernels;

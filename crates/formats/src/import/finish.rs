@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 
 use devprof_text::counted;
-use devprof_trace::{Kind, Trace, mark_fallbacks, shorten_impossible_work};
+use devprof_trace::{Kind, Trace, mark_fallbacks, mark_traced_ops, shorten_impossible_work};
 
 use super::builder::{Builder, UNKNOWN_PROCESS};
 
@@ -16,6 +16,7 @@ pub(super) fn finish(mut builder: Builder) -> Trace {
     builder.links.join(&mut builder.trace, |_| true);
     assign_processes(&mut builder);
     let mut trace = builder.trace;
+    mark_traced_ops(&mut trace);
     mark_fallbacks(&mut trace);
     drop_untimed(&mut trace);
     drop_outliers(&mut trace);
@@ -190,6 +191,15 @@ fn shift_to_epoch(trace: &mut Trace, base_ns: i64) {
             *ns
         });
     trace.capture.origin_ns = shifted.min().unwrap_or(0);
+
+    for sample in &mut trace.samples {
+        sample.start_ns = sample.start_ns.saturating_add(base_ns);
+    }
+    // Samples that come before every event would have negative times.
+    let from_origin = trace.capture.origin_ns..i64::MAX;
+    let samples = trace.samples.iter();
+    trace.samples = samples.filter_map(|it| it.cut_to(&from_origin)).collect();
+    trace.sort_samples();
 
     for range in &mut trace.capture_ranges {
         range.start_ns = range.start_ns.saturating_add(base_ns);

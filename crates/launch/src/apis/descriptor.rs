@@ -30,7 +30,8 @@ pub struct Api {
     pub(crate) libraries: &'static [&'static str],
     /// A program uses the API if its executable has one of these ELF sections.
     pub(crate) elf_sections: &'static [&'static str],
-    /// Completes the sentence "nothing was captured: devprof looked for ...".
+    /// Completes the sentence "nothing was captured: devprof looked for ...". It is empty for hooks
+    /// that record no spans.
     pub(crate) looked_for: &'static str,
     /// Returns a warning for a trace that has no device work, if this API may be the reason.
     pub(crate) explain_absence: fn(&Evidence) -> Option<String>,

@@ -56,7 +56,7 @@ impl HookOptions {
 }
 
 /// Sets a variable to a list of words. With no words, the program inherits the variable.
-pub(super) fn set_words(command: &mut Command, variable: &str, words: &[String]) {
+fn set_words(command: &mut Command, variable: &str, words: &[String]) {
     if !words.is_empty() {
         command.env(variable, words.join(","));
     }

@@ -12,6 +12,7 @@ pub(crate) static ALL: &[&Api] = &[
     &super::torch::API,
     &super::nvtx::API,
     &super::ggml::API,
+    &super::python::API,
 ];
 
 #[cfg(test)]

@@ -15,6 +15,8 @@ mod ggml;
 mod metal;
 pub(crate) mod nvtx;
 mod opencl;
+pub(crate) mod python;
+mod python_files;
 mod rocm;
 mod torch;
 mod vulkan;

@@ -38,7 +38,9 @@ impl ApiChoice {
     pub fn help(self) -> &'static str {
         match self {
             Self::Api(api) => api.help,
-            Self::None => "No device API; only the spans that the program marks itself",
+            Self::None => {
+                "No device API; only samples, and the spans that the program marks itself"
+            }
         }
     }
 

@@ -19,7 +19,7 @@ pub(crate) fn supervise(
     _wait_all: bool,
 ) -> io::Result<Ending> {
     let mut program = command.spawn()?;
-    watcher.session.set_program(program.id());
+    watcher.program_started(program.id());
     loop {
         if let Some(status) = program.try_wait()? {
             return Ok(ending_of(status));
@@ -34,6 +34,20 @@ pub(crate) fn run_unrecorded(mut command: Command) -> io::Result<Ending> {
 
 fn ending_of(status: ExitStatus) -> Ending {
     Ending::Exited(status.code().unwrap_or(1))
+}
+
+/// Never comes, as this system has no signals.
+pub(crate) struct Interrupts;
+
+impl Interrupts {
+    pub(crate) fn catch() -> io::Result<Self> {
+        Ok(Self)
+    }
+
+    pub(crate) fn comes_within(&self, timeout: Duration) -> bool {
+        std::thread::sleep(timeout);
+        false
+    }
 }
 
 /// Does nothing, as this system has no signals.

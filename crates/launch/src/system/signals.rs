@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use devprof_console::is_signal_ignored;
@@ -94,6 +94,20 @@ pub(super) fn catch() -> io::Result<Receiver<Caught>> {
         }
     })?;
     Ok(receiver)
+}
+
+/// The signals that ask devprof to stop, for when it has no program to pass them on to.
+pub(crate) struct Interrupts(Receiver<Caught>);
+
+impl Interrupts {
+    pub(crate) fn catch() -> io::Result<Self> {
+        catch().map(Self)
+    }
+
+    pub(crate) fn comes_within(&self, timeout: Duration) -> bool {
+        let caught = self.0.recv_timeout(timeout);
+        caught.is_ok_and(|caught| FORWARDED.contains(&caught.signal))
+    }
 }
 
 /// Has the process that finishes the trace survive the signals that end a job, as devprof does.

@@ -30,7 +30,7 @@ pub(crate) fn supervise(
     signals::restore_inherited_in(&mut command);
     let mut supervisor = Supervisor::start()?;
     let mut program = command.spawn()?;
-    watcher.session.set_program(program.id());
+    watcher.program_started(program.id());
 
     let status = supervisor.wait_for_program(&mut program, watcher)?;
     supervisor.wait_for_descendants(watcher, wait_all, status.signal().is_some());

@@ -4,6 +4,7 @@
 //! PID-NS.LANE.live    a lane's mapped chunk; PID-NS names the stream
 //! PID-NS.LANE.N.log   the lane's earlier chunks
 //! PID.SIGNAL.killed   an empty file, which says that a parent saw this process die of this signal
+//! N.samples           the sampler's records
 //! ```
 
 use std::path::{Path, PathBuf};
@@ -103,6 +104,13 @@ impl fmt::Display for FileName {
 pub(crate) fn parse_kill_marker(name: &str) -> Option<(u32, i32)> {
     let (pid, signal) = name.strip_suffix(".killed")?.split_once('.')?;
     Some((pid.parse().ok()?, signal.parse().ok()?))
+}
+
+/// How the name of each of the sampler's files ends.
+pub(crate) const SAMPLES_SUFFIX: &str = ".samples";
+
+pub(crate) fn samples_path(folder: &Path, number: u32) -> PathBuf {
+    folder.join(format!("{number}{SAMPLES_SUFFIX}"))
 }
 
 #[cfg(test)]

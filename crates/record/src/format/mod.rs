@@ -7,6 +7,7 @@ mod event_id;
 mod field;
 pub(crate) mod file_name;
 pub mod ggml;
+pub mod host_record;
 mod kind;
 pub(crate) mod live;
 pub mod llama;

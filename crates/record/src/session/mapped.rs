@@ -2,6 +2,7 @@
 //! disk space.
 
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -132,6 +133,17 @@ impl Session {
     /// Stops every process from recording more.
     pub fn close(&self) {
         self.word(Word::Halt).store(CLOSED, Relaxed);
+    }
+
+    /// The stretch of the steady clock that `--delay` and `--duration` select.
+    pub fn time_window(&self) -> Range<u64> {
+        self.config.window.clone()
+    }
+
+    /// Whether only capture ranges are recorded, and no process is in one.
+    pub fn awaits_capture_range(&self) -> bool {
+        let ranges = layout::unpack_capture_ranges(self.word(Word::CaptureRanges).load(Relaxed));
+        ranges.is_some() && !self.is_any_process_in_range()
     }
 
     pub(crate) fn is_closed(&self) -> bool {

@@ -53,7 +53,7 @@ impl ProcessStatus {
 }
 
 impl ProcessId {
-    pub(crate) fn current() -> Self {
+    pub fn current() -> Self {
         let pid = std::process::id();
         ProcessStatus::of(pid).map_or(Self { pid, started: 0 }, |status| status.id)
     }

@@ -122,6 +122,23 @@ impl Builder {
         index
     }
 
+    /// Finds a process that the sampler saw. One that has no events of its own could not have
+    /// recorded its exit, so it counts as having exited.
+    pub(super) fn sampled_process(&mut self, pid: u32, started: u64, rank: Option<u32>) -> u32 {
+        if let Some(&index) = self.processes.get(&ProcessKey { pid, started }) {
+            return index;
+        }
+        let name = String::new();
+        let declared = declarations::Process {
+            started,
+            rank,
+            name,
+        };
+        let index = self.process(pid, Some(declared));
+        self.lives[index as usize].has_exited = true;
+        index
+    }
+
     /// Returns a thread's track. The thread keeps the first name that is not empty.
     pub(super) fn thread(&mut self, process: u32, thread_id: u64, name: &str) -> u32 {
         let tracks = &mut self.trace.tracks;

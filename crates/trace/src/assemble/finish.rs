@@ -7,7 +7,7 @@ use super::endings::{AbruptEndings, Kills, close_spans_of_stopped_workers, may_h
 use super::losses::has_exited_with_0;
 use super::replayed::UnknownLaunches;
 use super::rows::contains_row;
-use crate::{Trace, mark_fallbacks, shorten_impossible_work};
+use crate::{Trace, mark_fallbacks, mark_traced_ops, shorten_impossible_work};
 
 pub(super) fn finish(
     mut builder: Builder,
@@ -49,6 +49,7 @@ pub(super) fn finish(
     shorten_impossible_work(&mut trace);
     builder.windows.describe(&mut trace);
     unknown_launches.describe(&mut trace);
+    mark_traced_ops(&mut trace);
     mark_fallbacks(&mut trace);
     trace
 }

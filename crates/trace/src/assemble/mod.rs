@@ -23,6 +23,8 @@ mod replayed;
 mod reported;
 mod reported_events;
 mod rows;
+mod sample_files;
+mod samples;
 mod session;
 mod stream;
 mod windows;

@@ -12,6 +12,7 @@ use super::declarations::Declarations;
 use super::endings::Kills;
 use super::finish::finish;
 use super::losses::Losses;
+use super::samples::add_samples;
 use super::stream::read_stream;
 use super::windows::Windows;
 use crate::clock::HostClock;
@@ -41,6 +42,7 @@ pub(crate) fn assemble(folder: &Path) -> Result<Trace, Error> {
         apply_keep_last(&mut builder, session);
         extend_lives(&mut builder, session, &streams);
     }
+    add_samples(&mut builder, folder, session.as_ref()).map_err(Error::reading(folder))?;
     Ok(finish(
         builder,
         session.as_ref(),

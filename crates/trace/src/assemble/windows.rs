@@ -31,6 +31,13 @@ impl Stretches {
             .is_some_and(|stretch| stretch.contains(&ns))
     }
 
+    /// Those that have some time in common with `time`.
+    pub(super) fn touching(&self, time: Range<i64>) -> impl Iterator<Item = &Range<i64>> {
+        let ended = self.0.partition_point(|stretch| stretch.end <= time.start);
+        let later = self.0[ended..].iter();
+        later.take_while(move |stretch| stretch.start < time.end)
+    }
+
     fn union(mut ranges: Vec<Range<i64>>) -> Self {
         ranges.sort_by_key(|range| range.start);
         let mut merged = Vec::<Range<i64>>::new();
@@ -106,6 +113,8 @@ pub(super) struct Windows {
     /// The window that `--delay` and `--duration` set, which all processes share.
     pub(super) time: Range<i64>,
     stretches_of_pid: FxHashMap<u32, Stretches>,
+    /// Those of a process that has no events, and is only sampled.
+    stretches_of_others: Stretches,
     /// What begins a capture range. It is set if only capture ranges are kept.
     trigger: Option<Trigger>,
     /// The time from the start of any process's first capture range to the end of the last.
@@ -153,8 +162,14 @@ impl Windows {
             stretches.restrict(&time, &marks.late_attachments);
             stretches_of_pid.insert(pid, stretches);
         }
+        let mut stretches_of_others = match trigger {
+            None => Stretches(vec![ALL_TIME]),
+            Some(_) => of_any_process.clone(),
+        };
+        stretches_of_others.restrict(&time, &[]);
         Self {
             time,
+            stretches_of_others,
             stretches_of_pid,
             trigger,
             captured_time: of_any_process.extent(),
@@ -173,6 +188,12 @@ impl Windows {
     /// Returns the stretches in which a process's events are kept.
     pub(super) fn of(&self, pid: u32) -> Stretches {
         self.stretches_of_pid.get(&pid).cloned().unwrap_or_default()
+    }
+
+    /// Returns the stretches in which a process's samples are kept.
+    pub(super) fn of_sampled(&self, pid: u32) -> &Stretches {
+        let own = self.stretches_of_pid.get(&pid);
+        own.unwrap_or(&self.stretches_of_others)
     }
 
     /// Makes the time from `ns` on a stretch of its own, in every process.

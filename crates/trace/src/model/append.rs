@@ -64,6 +64,7 @@ impl Trace {
         self.append_captured(&other, &ids);
         self.append_spans(&mut other, &ids);
         self.append_samples(&other, &ids);
+        self.append_host_samples(&other, &ids);
         add_losses(&mut self.capture, other.capture);
         self.count_refused_spans();
     }
@@ -130,6 +131,21 @@ impl Trace {
                 _ => NO_SPAN,
             };
             self.spans.push(span);
+        }
+    }
+
+    fn append_host_samples(&mut self, other: &Self, ids: &NewIds) {
+        for mut sample in other.samples.iter().copied() {
+            sample.track += ids.first_track;
+            sample.stack = sample.stack.map(|stack| ids.stack(stack));
+            self.samples.push(sample);
+        }
+        for mut pause in other.pauses.iter().copied() {
+            pause.track += ids.first_track;
+            pause.name = ids.name(pause.name);
+            pause.reason = pause.reason.map(|reason| ids.name(reason));
+            pause.stack = pause.stack.map(|stack| ids.stack(stack));
+            self.pauses.push(pause);
         }
     }
 

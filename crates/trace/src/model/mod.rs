@@ -7,6 +7,7 @@ pub(crate) mod details;
 mod dtype;
 mod names;
 mod repeated_processes;
+mod samples;
 mod spans;
 mod stacks;
 #[cfg(test)]
@@ -17,10 +18,11 @@ pub use counters::{CounterSample, CounterTrack, CounterTracks};
 pub use details::{CapturedId, Details, DetailsId, Tensor};
 pub use dtype::{element_bytes, plain_dtype};
 pub use names::{NameId, Names};
+pub use samples::{Pause, Sample};
 use serde::{Deserialize, Serialize};
 pub(crate) use spans::reserve;
 pub use spans::{MAX_SPANS, Measured, NO_SEQUENCE, NO_SPAN, Span, Spans};
-pub use stacks::{StackFrame, StackId, Stacks, is_library};
+pub use stacks::{StackFrame, StackId, Stacks};
 
 /// One part of a run: a rank's process tree, or another profiler's file.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +45,11 @@ pub struct Trace {
     pub counter_tracks: CounterTracks,
     /// The samples of all counters, in order of time.
     pub counters: Vec<CounterSample>,
+    /// The samples of the host's threads, by thread and then by time. Those of one thread do not
+    /// overlap.
+    pub samples: Vec<Sample>,
+    /// They are ordered by thread, and then by time.
+    pub pauses: Vec<Pause>,
 }
 
 impl Default for Trace {
@@ -61,6 +68,8 @@ impl Default for Trace {
             memory: Vec::new(),
             counter_tracks: CounterTracks::default(),
             counters: Vec::new(),
+            samples: Vec::new(),
+            pauses: Vec::new(),
         }
     }
 }
@@ -86,6 +95,29 @@ impl Trace {
     /// The indices of the tracks that are device queues.
     pub fn queue_ids(&self) -> impl Iterator<Item = usize> + Clone {
         (0..self.tracks.len()).filter(|&track| self.tracks[track].device.is_some())
+    }
+
+    /// A thread's samples, in order of time.
+    pub fn samples_of(&self, track: usize) -> &[Sample] {
+        let up_to = |last: usize| {
+            self.samples
+                .partition_point(|it| (it.track as usize) < last)
+        };
+        &self.samples[up_to(track)..up_to(track + 1)]
+    }
+
+    /// Restores the order of the samples and the pauses, and ends each sample where the next begins.
+    pub fn sort_samples(&mut self) {
+        self.pauses.sort_by_key(|it| (it.track, it.start_ns));
+        self.samples.sort_by_key(|it| (it.track, it.start_ns));
+        for index in 1..self.samples.len() {
+            let next = self.samples[index];
+            let sample = &mut self.samples[index - 1];
+            if sample.track == next.track && sample.end_ns() > next.start_ns {
+                sample.duration_ns = next.start_ns.saturating_sub(sample.start_ns);
+            }
+        }
+        self.samples.retain(|sample| sample.duration_ns > 0);
     }
 
     pub fn counter_of(&self, sample: &CounterSample) -> &CounterTrack {
@@ -169,6 +201,8 @@ fn is_zero(count: &u32) -> bool {
 pub struct Process {
     pub host: Option<String>,
     pub pid: Option<i64>,
+    /// The pid of the process that started it, if it was sampled.
+    pub parent_pid: Option<i64>,
     pub rank: Option<u32>,
     pub name: Option<String>,
 }

@@ -87,6 +87,13 @@ impl Trace {
         for track in &mut self.spans.track {
             *track = tracks[*track as usize];
         }
+        for sample in &mut self.samples {
+            sample.track = tracks[sample.track as usize];
+        }
+        for pause in &mut self.pauses {
+            pause.track = tracks[pause.track as usize];
+        }
+        self.sort_samples();
         for event in &mut self.memory {
             event.device = new_device(event.device);
         }

@@ -48,22 +48,3 @@ impl std::ops::Index<StackId> for Stacks {
         &self.0[stack as usize]
     }
 }
-
-/// Whether a frame's file is a framework's or Python's own, and so not where the user's code is.
-pub fn is_library(file: &str) -> bool {
-    const INSTALL_FOLDERS: [&str; 3] = ["site-packages/", "dist-packages/", "/lib/python"];
-    // PyTorch's profiler gives files relative to Python's search path.
-    const RELATIVE_STARTS: [&str; 8] = [
-        "torch/",
-        "triton/",
-        "jax/",
-        "<",
-        "threading.py",
-        "contextlib.py",
-        "functools.py",
-        "runpy.py",
-    ];
-    let file = file.replace('\\', "/");
-    INSTALL_FOLDERS.iter().any(|folder| file.contains(folder))
-        || RELATIVE_STARTS.iter().any(|start| file.starts_with(start))
-}

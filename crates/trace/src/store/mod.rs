@@ -5,6 +5,7 @@ mod column;
 mod details;
 mod dictionary;
 mod reader;
+mod samples;
 mod tables;
 #[cfg(test)]
 mod tests;

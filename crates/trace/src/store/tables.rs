@@ -4,9 +4,9 @@
 //! reads as null or false where it is absent. A table that is absent has no rows.
 
 use super::column::variant_named;
-use super::details;
 use super::reader::{Reader, zip_columns};
 use super::writer::Table;
+use super::{details, samples};
 use crate::{
     CaptureRange, CapturedScope, CounterTrack, Device, Error, Kind, MAX_SPANS, Measured,
     MemoryEvent, NO_SEQUENCE, NO_SPAN, Process, Spans, StackFrame, Trace, Track,
@@ -26,7 +26,7 @@ pub(super) const CAPTURE_RANGES: &str = "capture_ranges";
 pub(super) const CAPTURED: &str = "captured";
 
 #[rustfmt::skip]
-pub(super) const ALL: [StoredTable; 10] = [
+pub(super) const ALL: [StoredTable; 12] = [
     StoredTable { name: "processes", write: write_processes, read: read_processes },
     StoredTable { name: CAPTURE_RANGES, write: write_capture_ranges, read: read_capture_ranges },
     StoredTable { name: "devices", write: write_devices, read: read_devices },
@@ -37,6 +37,8 @@ pub(super) const ALL: [StoredTable; 10] = [
     StoredTable { name: "spans", write: write_spans, read: read_spans },
     StoredTable { name: "memory", write: write_memory, read: read_memory },
     StoredTable { name: "counters", write: write_counters, read: read_counters },
+    StoredTable { name: "samples", write: samples::write_samples, read: samples::read_samples },
+    StoredTable { name: "pauses", write: samples::write_pauses, read: samples::read_pauses },
 ];
 
 fn write_processes<'a>(table: NewTable<'_, 'a>, trace: &'a Trace) -> Table<'a> {
@@ -47,6 +49,7 @@ fn write_processes<'a>(table: NewTable<'_, 'a>, trace: &'a Trace) -> Table<'a> {
         .column("pid", |row| rows[row].pid)
         .column("rank", |row| rows[row].rank)
         .column("name", |row| rows[row].name.clone())
+        .column("parent_pid", |row| rows[row].parent_pid)
 }
 
 fn read_processes(table: &Reader, trace: &mut Trace) -> Result<(), Error> {
@@ -55,6 +58,7 @@ fn read_processes(table: &Reader, trace: &mut Trace) -> Result<(), Error> {
         Process {
             host: table.column("host"),
             pid: table.column("pid"),
+            parent_pid: table.column("parent_pid"),
             rank: table.column("rank"),
             name: table.column("name"),
         }

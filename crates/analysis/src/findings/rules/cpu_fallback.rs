@@ -36,12 +36,13 @@ fn check_device(&DeviceScope { view, timeline, .. }: &DeviceScope) -> Option<Pro
 }
 
 /// With no device in the trace, all of a fallback's time might be gained.
-fn check_process(&ProcessScope { view, host }: &ProcessScope) -> Option<Problem> {
+fn check_process(process: &ProcessScope) -> Option<Problem> {
+    let ProcessScope { view, host, .. } = *process;
     if host.launching.is_some() {
         return None;
     }
     let mut fallbacks = host.fallbacks.clone();
-    fallbacks.retain(|&row| view.counts(row));
+    fallbacks.retain(|&row| view.counts(row) && process.steady.contains(&view.stretch(row).start));
     let costs: Vec<i64> = fallbacks
         .iter()
         .map(|&row| view.trace.spans.duration[row])

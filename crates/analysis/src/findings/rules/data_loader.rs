@@ -19,7 +19,7 @@ fn check(device: &DeviceScope) -> Option<Problem> {
     let starts = &device.view.trace.spans.start;
     let loads = &timeline.host.loads;
     let mut cases = Cases::default();
-    for wait in timeline.starving.inside(&timeline.window) {
+    for wait in timeline.starving.inside(&timeline.steady) {
         let begun = loads.partition_point(|&load| starts[load] < wait.end);
         let idle_ns = length(&wait) - timeline.busy.time_in(&wait);
         cases.add(idle_ns, wait.start, loads[..begun].last().copied());

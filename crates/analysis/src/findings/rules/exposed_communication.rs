@@ -19,7 +19,7 @@ fn check(device: &DeviceScope) -> Option<Problem> {
     let mut cases = Cases::default();
     for row in timeline.collective_rows() {
         let exposed_ns = spans.duration[row] - timeline.compute.time_in(&view.stretch(row));
-        if exposed_ns > 0 {
+        if exposed_ns > 0 && spans.end(row) > timeline.steady.start {
             cases.add(exposed_ns, spans.start[row], spans.launch_of(row));
         }
     }

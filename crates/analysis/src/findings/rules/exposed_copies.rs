@@ -34,7 +34,7 @@ fn check(&DeviceScope { view, timeline, .. }: &DeviceScope) -> Option<Problem> {
         }
         let start = spans.start[row]
             .max(counted_until)
-            .max(timeline.window.start);
+            .max(timeline.steady.start);
         counted_until = counted_until.max(spans.end(row));
         let exposed_ns = time_without_a_kernel(timeline, &(start..spans.end(row)));
         if exposed_ns > 0 {

@@ -1,29 +1,32 @@
-//! The device does nothing for a long time at once.
-
-use devprof_text::counted;
+//! The device does nothing for a long time at once, for a reason that the trace does not show.
 
 use crate::findings::cases::Problem;
 use crate::findings::rule::{Check, DeviceScope, Rule};
+use crate::findings::unknown_cause;
 use crate::labels::time;
 
 pub(super) const RULE: Rule = Rule {
     name: "long_gap",
-    holds_when: "The device was idle for over 500 ms",
+    holds_when: "The device was idle for over 500 ms, and the trace cannot tell why",
     cost: "Those gaps",
     checks: &[Check::Device(check)],
 };
 
 fn check(device: &DeviceScope) -> Option<Problem> {
     let cases = device.idle.long;
+    let cause = device.idle.long_cause?;
+    let gaps = match cases.count {
+        1 => "in one gap. There".into(),
+        count => format!("in {count} gaps of over 500 ms. In the first"),
+    };
     Some(Problem {
         cases,
         message: format!(
-            "The device did nothing for over 500 ms {}, {} in all.",
-            counted(cases.count, "time", "times"),
-            time(cases.cost_ns)
+            "The device did nothing for {} {gaps}, {}.",
+            time(cases.cost_ns),
+            unknown_cause::in_words(cause)
         ),
-        remedy: "See what the host does then. If it is start-up or compilation, leave it out with \
-                 --from; else move it off the thread that launches.",
+        remedy: unknown_cause::remedy(cause, device.timeline),
     })
 }
 

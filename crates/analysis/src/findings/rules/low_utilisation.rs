@@ -3,6 +3,8 @@
 use crate::findings::cases::Problem;
 use crate::findings::idle_gaps::SLICES;
 use crate::findings::rule::{Check, DeviceScope, Rule};
+use crate::findings::unknown_cause;
+use crate::idle::MIN_LONG_NS;
 use crate::labels::time;
 use crate::timeline::Cause;
 
@@ -14,44 +16,41 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(device: &DeviceScope) -> Option<Problem> {
-    let cases = device.idle.unexplained.in_quiet_slices();
-    let cause = device.idle.unexplained.main_cause();
-    let has_launches = device.timeline.host.launching.is_some();
-    Some(Problem {
-        cases,
-        message: format!(
+    /// A gap with this share of the cost is all that there is to say.
+    const NEARLY_ALL: f64 = 0.9;
+    let unexplained = &device.idle.unexplained;
+    let mut cases = unexplained.in_quiet_slices();
+    let cause = unexplained.main_cause();
+    let longest = unexplained.gaps.worst?;
+    let what = if longest.cost_ns as f64 >= NEARLY_ALL * cases.cost_ns as f64 {
+        cases.count = 1;
+        cases.cost_ns = cases.cost_ns.min(longest.cost_ns);
+        cases.worst = Some(longest);
+        format!(
+            "The device was idle for {} in one gap. There",
+            time(cases.cost_ns)
+        )
+    } else {
+        format!(
             "The device was under 50% busy in {} of {SLICES} equal stretches, with {} of idle time \
-             that no other rule explains. Mostly, {}.",
+             that no other rule explains. Mostly",
             cases.count,
             time(cases.cost_ns),
-            in_words(cause)
-        ),
-        remedy: remedy(cause, has_launches),
+        )
+    };
+    if cause == Cause::Host && longest.cost_ns < MIN_LONG_NS {
+        return Some(Problem {
+            cases,
+            message: format!("{what}, the host launched the next work late, by under 1 ms."),
+            remedy: "Launch less often, or give each launch more work. `--only host-functions` \
+                     shows where the host was, if the trace has its stacks.",
+        });
+    }
+    Some(Problem {
+        cases,
+        message: format!("{what}, {}.", unknown_cause::in_words(cause)),
+        remedy: unknown_cause::remedy(cause, device.timeline),
     })
-}
-
-fn in_words(cause: Cause) -> &'static str {
-    match cause {
-        Cause::Host => "the host had not launched the next work",
-        Cause::BetweenKernels => "it paused between short kernels",
-        Cause::Dependency => "queued work waited for an event, a queue or a process",
-        Cause::Unknown => "the trace lacks the launches that would tell why",
-    }
-}
-
-fn remedy(cause: Cause, has_launches: bool) -> &'static str {
-    match cause {
-        Cause::Host => {
-            "See what the host does between launches there, and overlap it with the device's work."
-        }
-        Cause::BetweenKernels => "Fuse small kernels, or use a larger batch.",
-        Cause::Dependency => "See what that work waits for, and queue other work beside it.",
-        Cause::Unknown if has_launches => {
-            "The trace has other launches. See in the timeline what work ends these gaps, and what \
-             the host does before it."
-        }
-        Cause::Unknown => "Record the host's API calls too.",
-    }
 }
 
 #[cfg(test)]
@@ -64,7 +63,11 @@ mod tests {
         trace.kernel("before", 0, 0..100);
         trace.kernel("queued long before", 1, 900..1000);
         let finding = trace.finding("low_utilisation").unwrap();
-        assert!(finding.message.contains("queued work waited"));
+        assert!(
+            finding
+                .message
+                .contains("one gap. There, queued work waited")
+        );
         assert!((0.78..=0.8).contains(&finding.share), "{}", finding.share);
     }
 }

@@ -4,10 +4,15 @@
 
 mod blocking_copy;
 mod blocking_fill;
+mod blocking_io;
+mod compilation;
 mod cpu_fallback;
 mod data_loader;
 mod exposed_communication;
 mod exposed_copies;
+mod garbage_collection;
+mod gil_contention;
+mod host_function;
 mod launch_bound;
 mod long_gap;
 mod low_occupancy;
@@ -18,9 +23,11 @@ mod no_tensor_cores;
 mod page_migration;
 mod pageable_copy;
 mod scalar_read_back;
+mod slow_step;
 mod steady_allocation;
 mod straggler;
 mod synchronisation;
+mod too_few_cpus;
 mod unfused_attention;
 mod unfused_elementwise;
 mod unfused_optimizer;
@@ -29,6 +36,13 @@ use super::rule::Rule;
 
 /// The manual lists the rules in this order.
 pub(crate) const RULES: &[Rule] = &[
+    host_function::RULE,
+    blocking_io::RULE,
+    garbage_collection::RULE,
+    compilation::RULE,
+    gil_contention::RULE,
+    too_few_cpus::RULE,
+    slow_step::RULE,
     data_loader::RULE,
     launch_bound::RULE,
     long_gap::RULE,

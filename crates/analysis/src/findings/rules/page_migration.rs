@@ -26,8 +26,9 @@ fn check(device: &DeviceScope) -> Option<Problem> {
     for row in timeline
         .work_rows()
         .filter(|&row| view.is_migration(row) && view.counts(row))
+        .filter(|&row| view.stretch(row).end > timeline.steady.start)
     {
-        let in_window = overlap(&view.stretch(row), &timeline.window);
+        let in_window = overlap(&view.stretch(row), &timeline.steady);
         cases.add(length(&in_window), in_window.start, None);
         moving.push(view.stretch(row));
         moved_bytes = moved_bytes.saturating_add(view.trace.details_of(row).bytes.unwrap_or(0));
@@ -36,7 +37,7 @@ fn check(device: &DeviceScope) -> Option<Problem> {
         return None;
     }
     // Whoever touched a page waits while it moves, so that time counts also beside a kernel.
-    let moving_ns = moving.time_in(&timeline.window);
+    let moving_ns = moving.time_in(&timeline.steady);
     cases.cost_ns = moving_ns.saturating_add(device.idle.page_faults_ns);
     Some(Problem {
         cases,

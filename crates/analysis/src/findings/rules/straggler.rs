@@ -35,19 +35,29 @@ fn check(Tables { ranks, .. }: &Tables) -> Option<Finding> {
     if latest.last < MIN_TIMES_LAST || cost_ns / 2 <= noise_ns.max(runner_up.late_ns?) {
         return None;
     }
+    let (difference, remedy) = match &latest.difference {
+        Some(words) => (
+            format!(" Against the mean of the others, it spent {words}."),
+            "Share that work evenly among the ranks, or do it beside the steps. If the work is the \
+             same, look for a slower host or a throttled device.",
+        ),
+        None => (
+            String::new(),
+            "Record the host's stacks on every rank, which `devprof record` does, and compare that \
+             rank with another (--rank or --pid).",
+        ),
+    };
     Some(Finding {
         cost_ns,
         share: share(cost_ns, latest.window_ns)?,
         message: format!(
-            "The others waited {} for {}, which was the last to join {} of {} collectives.",
+            "The others waited {} for {}, which was the last to join {} of {} collectives.{difference}",
             time(cost_ns),
             name_of(latest),
             latest.last,
             latest.paired
         ),
-        remedy: "Compare that rank with another (--rank or --pid): look for more work, a slower \
-                 host, or a throttled device."
-            .into(),
+        remedy: remedy.into(),
         count: latest.last,
         owner: latest.owner.clone(),
         device: latest.device,

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::clock_fit::{ClockFit, MIN_PAIRS, Participation, fit};
 use super::member::{Cycles, Member};
 use super::row::RankRow;
+use crate::idle::Profile;
 use crate::intervals::add;
 
 /// One member's collectives, to be paired with other members' lists.
@@ -32,9 +33,11 @@ pub(super) fn align(mut members: Vec<Member>) -> Vec<RankRow> {
     }
     members.sort_by(|a, b| (&a.row.owner, a.row.device).cmp(&(&b.row.owner, b.row.device)));
     let mut rows = Vec::new();
+    let mut profiles = Vec::new();
     let mut by_group = BTreeMap::<String, Vec<(usize, Cycles)>>::new();
     for (index, member) in members.into_iter().enumerate() {
         rows.push(member.row);
+        profiles.push(member.profile);
         for (group, cycles) in member.groups {
             by_group.entry(group).or_default().push((index, cycles));
         }
@@ -49,7 +52,27 @@ pub(super) fn align(mut members: Vec<Member>) -> Vec<RankRow> {
             charge_waits(&mut rows, &lists);
         }
     }
+    explain_latest(&mut rows, profiles);
     rows
+}
+
+/// Says how the member that held the others up most differs from them.
+fn explain_latest(rows: &mut [RankRow], mut profiles: Vec<Profile>) {
+    let latest = rows
+        .iter()
+        .enumerate()
+        .map(|(index, row)| (row.late_ns, index))
+        .max();
+    let Some((Some(late_ns @ 1..), index)) = latest else {
+        return;
+    };
+    let of_latest = profiles.swap_remove(index);
+    let count = profiles.len();
+    let mut of_others = Profile::default();
+    for profile in profiles {
+        of_others.merge(profile);
+    }
+    rows[index].difference = of_latest.excess_over(&of_others, count, late_ns);
 }
 
 /// Splits the collectives of one process group into sets of lists, each to be paired by itself.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::clock_fit::Participation;
 use super::row::RankRow;
 use crate::collective::{Collective, collectives_on_host};
+use crate::idle::{Account, Profile};
 use crate::intervals::{add, length};
 use crate::part::Part;
 use crate::periods::PeriodId;
@@ -22,6 +23,8 @@ pub(super) type Cycles = BTreeMap<u64, Vec<Participation>>;
 pub(super) struct Member {
     /// Its row, without the figures that take other members to work out.
     pub(super) row: RankRow,
+    /// What it spent its time on, outside its collectives.
+    pub(super) profile: Profile,
     /// Its collectives, by the name of their process group.
     pub(super) groups: BTreeMap<String, Cycles>,
 }
@@ -32,35 +35,42 @@ impl Member {
     pub(super) fn all(part: &Part) -> Vec<Self> {
         let mut members = Self::on_devices(part);
         if members.is_empty() {
-            members = Self::on_hosts(part.view);
+            members = Self::on_hosts(part);
         }
         join_rows(members, Self::is_same, Self::add_cycle)
     }
 
-    fn on_devices(
-        Part {
-            view, timelines, ..
-        }: &Part,
-    ) -> Vec<Self> {
+    fn on_devices(part: &Part) -> Vec<Self> {
         let mut members = Vec::new();
-        for timeline in timelines {
+        for (timeline, account) in part.timelines.iter().zip(&part.idle.of_devices) {
             let rows: Vec<_> = timeline.collective_rows().collect();
             if !rows.is_empty() {
-                members.push(Self::new(view, &rows, length(&timeline.window)));
+                members.push(Self {
+                    profile: profile(part, account, Some(timeline.id)),
+                    ..Self::new(part.view, &rows, length(&timeline.window))
+                });
             }
         }
         members
     }
 
-    fn on_hosts(view: &View) -> Vec<Self> {
+    fn on_hosts(part: &Part) -> Vec<Self> {
+        let view = part.view;
         let mut rows = collectives_on_host(view);
         rows.sort_by_key(|&row| (view.period_of(row), view.trace.spans.start[row]));
         let mut members = Vec::new();
         for rows in rows.chunk_by(|&a, &b| view.period_of(a) == view.period_of(b)) {
-            let period = &view.periods[view.period_of(rows[0])];
+            let id = view.period_of(rows[0]);
+            let period = &view.periods[id];
             let began = period.claims.start.max(view.trace.capture.origin_ns);
             let ended = view.trace.spans.end(rows[rows.len() - 1]);
-            members.push(Self::new(view, rows, length(&(began..ended))));
+            let account = part.idle.of_processes.iter().find(|it| it.period == id);
+            members.push(Self {
+                profile: account
+                    .map(|it| profile(part, it, None))
+                    .unwrap_or_default(),
+                ..Self::new(view, rows, length(&(began..ended)))
+            });
         }
         members
     }
@@ -89,6 +99,7 @@ impl Member {
                 collectives: rows.len() as u64,
                 ..RankRow::default()
             },
+            profile: Profile::default(),
             groups: groups.collect(),
         }
     }
@@ -103,6 +114,7 @@ impl Member {
     fn add_cycle(&mut self, later: Self) {
         self.row.collectives += later.row.collectives;
         add(&mut self.row.window_ns, later.row.window_ns);
+        self.profile.merge(later.profile);
         for (group, cycles) in later.groups {
             let known = self.groups.entry(group).or_default();
             for (cycle, collectives) in cycles {
@@ -110,6 +122,19 @@ impl Member {
             }
         }
     }
+}
+
+/// `device` is the index in the trace of the device that the account is of.
+fn profile(part: &Part, account: &Account, device: Option<u32>) -> Profile {
+    let view = part.view;
+    let mut profile = Profile::default();
+    profile.add_idle_time(&part.idle.stacks, &account.charges);
+    let work = part.charges.all.iter().filter(|charge| {
+        let row = charge.row as usize;
+        view.trace.track_of(row).device == device && view.period_of(row) == account.period
+    });
+    part.add_work_to(&mut profile, work.copied());
+    profile
 }
 
 /// Returns the number by which other ranks know the same cycle.

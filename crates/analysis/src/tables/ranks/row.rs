@@ -35,4 +35,6 @@ pub struct RankRow {
     /// The time that all the others waited for it alone.
     #[column(label = "held others up", short = "late by")]
     pub late_ns: Option<i64>,
+    /// For the rank that held the others up most, what it spent more time on than they did.
+    pub difference: Option<String>,
 }

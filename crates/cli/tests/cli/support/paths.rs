@@ -13,7 +13,7 @@ pub(crate) fn project(path: &str) -> String {
 }
 
 /// The path of something that `scripts/install-test-tools` installs.
-pub(super) fn test_tool(path: &str) -> String {
+pub(crate) fn test_tool(path: &str) -> String {
     project(&format!("target/test-tools/{path}"))
 }
 

@@ -1,13 +1,9 @@
 //! PyTorch, which a `sitecustomize` module on Python's path hooks once the program has imported it.
-//!
-//! The Python and C++ files in this folder are embedded in the binary, and unpacked beside the
-//! injected library.
 
-use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::descriptor::{Api, Evidence};
-use super::hook_options::set_words;
+use super::python_files;
 use super::setup::{Hook, Setup};
 use crate::error::Error;
 use crate::library;
@@ -31,60 +27,14 @@ fn explain_absence(evidence: &Evidence) -> Option<String> {
     may_be_the_reason.then(|| "PyTorch's ops are recorded only with --api torch".into())
 }
 
-/// This variable carries the words of `--torch` to `sitecustomize.py`.
+/// This variable switches the hook on, and carries the words of `--torch` to it.
 const EXTRAS_VARIABLE: &str = "DEVPROF_TORCH";
 
-struct EmbeddedFile {
-    path: &'static str,
-    text: &'static str,
-}
-
-macro_rules! embed {
-    ($path:literal) => {
-        EmbeddedFile {
-            path: $path,
-            text: include_str!($path),
-        }
-    };
-}
-
-const FILES: &[EmbeddedFile] = &[
-    embed!("sitecustomize.py"),
-    embed!("_devprof_torch/__init__.py"),
-    embed!("_devprof_torch/build.py"),
-    embed!("_devprof_torch/fast.py"),
-    embed!("_devprof_torch/graphs.py"),
-    embed!("_devprof_torch/modules.py"),
-    embed!("_devprof_torch/recorder.py"),
-    embed!("_devprof_torch/slow.py"),
-    embed!("_devprof_torch/steps.py"),
-    embed!("hook.cpp"),
-];
-
 fn switch_on(setup: &mut Setup) -> Result<Hook, Error> {
-    // `Setup::prepend` would drop empty entries, which to Python mean the current folder.
-    let mut entries = vec![unpack(setup.library)?];
-    let inherited = env::var_os("PYTHONPATH").unwrap_or_default();
-    if !inherited.is_empty() {
-        entries.extend(env::split_paths(&inherited).filter(|entry| !library::is_ours(entry)));
-    }
-    setup.set_list("PYTHONPATH", entries)?;
-    set_words(setup.command, EXTRAS_VARIABLE, &setup.options.torch_extras);
+    python_files::put_on_path(setup)?;
+    let extras = setup.options.torch_extras.join(",");
+    setup.command.env(EXTRAS_VARIABLE, extras);
     Ok(Hook::On)
-}
-
-/// Writes the hook's files, and returns their folder, whose name depends on their content.
-fn unpack(injected_library: &Path) -> Result<PathBuf, Error> {
-    let mut checksum = crc32fast::Hasher::new();
-    for file in FILES {
-        checksum.update(file.text.as_bytes());
-    }
-    let folder = injected_library.with_extension(format!("torch{:08x}", checksum.finalize()));
-    for file in FILES {
-        library::write_if_different(&folder.join(file.path), file.text.as_bytes())
-            .map_err(|cause| Error::unpacking(folder.clone(), cause))?;
-    }
-    Ok(folder)
 }
 
 /// The files that `devprof.record()` in Python loads, to hook the process that it runs in.
@@ -99,7 +49,7 @@ pub fn unpack_in_process_hooks() -> Result<Option<InProcessHooks>, Error> {
         return Ok(None);
     }
     let library = library::unpack()?;
-    let torch_folder = unpack(&library)?;
+    let torch_folder = python_files::unpack(&library)?;
     Ok(Some(InProcessHooks {
         library,
         torch_folder,

@@ -6,6 +6,7 @@ mod device;
 mod host;
 mod losses;
 mod names;
+mod samples;
 mod tables;
 
 use crate::import::builder::Builder;
@@ -31,6 +32,7 @@ impl Importer for NsysSqlite {
         host::read_calls(&tables, &mut builder);
         device::read_work(&tables, &mut builder);
         host::read_nvtx(&tables, &mut builder);
+        samples::read_samples(&tables, &mut builder);
         device::read_memory(&tables, &mut builder);
         names::read_names(&tables, &mut builder);
         losses::read_losses(&tables, &mut builder);

@@ -14,13 +14,14 @@ def install(extras: list[str], first_step_begins_now: bool) -> None:
     # The modules are imported here, so that a PyTorch which lacks something that they use costs a
     # warning, and does not end the program.
     try:
-        from . import graphs, modules, steps
+        from . import compiles, graphs, modules, steps
 
         _hook_ops(extras)
         if "modules" in extras:
             modules.install()
         steps.install(first_step_begins_now)
         graphs.install()
+        compiles.install()
     except Exception as failure:  # noqa: BLE001
         warn(f"PyTorch {torch.__version__} may not be recorded in full: {failure!r}")
 

@@ -1,0 +1,95 @@
+//! Watches the program's host side from devprof's own threads: one samples it, and another receives
+//! the pauses that its hooks time.
+
+#[cfg(unix)]
+mod pauses;
+
+use std::io;
+use std::process::Command;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use devprof_record::session::Session;
+use devprof_sampler::{Job, SharedLog, UNSUPPORTED};
+
+/// Dropping it stops its threads, and writes what they still hold.
+pub(crate) struct HostWatch {
+    session: Arc<Session>,
+    log: SharedLog,
+    /// It is `None` if the user has turned sampling off.
+    sample_period: Option<Duration>,
+    /// The sampler's thread, which runs until the sender is dropped.
+    sampler: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    #[cfg(unix)]
+    pauses: Option<pauses::Listener>,
+}
+
+impl HostWatch {
+    pub(crate) fn new(session: Arc<Session>, sample_period: Option<Duration>) -> Self {
+        Self {
+            log: SharedLog::new(Arc::clone(&session)),
+            session,
+            sample_period,
+            sampler: None,
+            #[cfg(unix)]
+            pauses: None,
+        }
+    }
+
+    /// Makes the pipe for pauses, and tells the program where it is.
+    pub(crate) fn listen_for_pauses(&mut self, _command: &mut Command) {
+        #[cfg(unix)]
+        match pauses::Listener::start(_command, self.log.clone()) {
+            Ok(listener) => self.pauses = Some(listener),
+            Err(cause) => self.log.lock().warn(&format!(
+                "Python's collections and compiles are not timed, as no pipe could be made: \
+                 {cause}. Set TMPDIR to a folder of yours"
+            )),
+        }
+    }
+
+    /// Begins to sample a process and its descendants.
+    pub(crate) fn sample(&mut self, pid: u32) {
+        let Some(period) = self.sample_period else {
+            return;
+        };
+        let outcome = match UNSUPPORTED {
+            Some(reason) => Err(io::Error::other(reason)),
+            None => self.start_sampler(pid, period),
+        };
+        if let Err(cause) = outcome {
+            self.log.lock().warn(&format!(
+                "the host's threads are not sampled: {cause}. For the lines of a PyTorch program, \
+                 record with --torch lines; --sample-rate 0 hides this warning"
+            ));
+        }
+    }
+
+    fn start_sampler(&mut self, pid: u32, period: Duration) -> io::Result<()> {
+        let (sender, stop) = mpsc::channel();
+        let job = Job {
+            pid,
+            period,
+            session: Arc::clone(&self.session),
+            log: self.log.clone(),
+            stop,
+        };
+        let builder = thread::Builder::new().name("sampler".into());
+        let thread = builder.spawn(|| devprof_sampler::sample_until_stopped(job))?;
+        self.sampler = Some((sender, thread));
+        Ok(())
+    }
+}
+
+impl Drop for HostWatch {
+    fn drop(&mut self) {
+        if let Some((sender, thread)) = self.sampler.take() {
+            drop(sender);
+            let _ = thread.join();
+        }
+        #[cfg(unix)]
+        drop(self.pauses.take());
+        self.log.lock().flush();
+    }
+}

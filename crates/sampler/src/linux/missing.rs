@@ -1,0 +1,60 @@
+//! Says which of the sampler's sources this machine refuses, why, and what to do about it.
+
+use std::{fs, io};
+
+pub(super) const NO_SCHEDULER_TIMES: &str = "this kernel has no /proc/PID/schedstat, so a thread \
+    that waits for a CPU is taken to be running";
+
+fn kernel_setting(name: &str) -> Option<i32> {
+    let text = fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?;
+    text.trim().parse().ok()
+}
+
+fn has_seccomp_filter() -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    status.lines().any(|line| line == "Seccomp:\t2")
+}
+
+pub(super) fn no_perf_events(error: &io::Error) -> String {
+    const MAX_PARANOIA: i32 = 2;
+    let remedy = match kernel_setting("perf_event_paranoid") {
+        None => "This kernel has no perf events".into(),
+        Some(level) if level > MAX_PARANOIA => {
+            format!("kernel.perf_event_paranoid is {level}; set it to {MAX_PARANOIA}")
+        }
+        Some(_) if has_seccomp_filter() => {
+            "A seccomp filter is in force; in Docker, add --cap-add PERFMON".into()
+        }
+        Some(_) => "Run devprof as the program's user, and raise `ulimit -l`".to_owned(),
+    };
+    format!("running threads have no native stacks, as perf events were refused: {error}. {remedy}")
+}
+
+pub(super) fn no_memory_access(program: &str, error: &io::Error) -> String {
+    let remedy = match kernel_setting("yama/ptrace_scope") {
+        Some(1) => {
+            "kernel.yama.ptrace_scope is 1, so start the program with `devprof record`, or run \
+             devprof as root"
+        }
+        Some(2..) => "kernel.yama.ptrace_scope is over 1; lower it, or run devprof as root",
+        _ => "Run devprof as the program's user; in Docker, add --cap-add SYS_PTRACE",
+    };
+    format!(
+        "{program} has no Python stacks, and no stacks of waiting threads, as its memory cannot be \
+         read: {error}. {remedy}"
+    )
+}
+
+pub(super) fn no_python_stacks(program: &str, cause: &str) -> String {
+    format!(
+        "Python's stacks in {program} could not be read for a while: {cause}. That takes CPython \
+         3.10 to 3.15 with its GIL, and under 4,096 threads and frames"
+    )
+}
+
+pub(super) fn low_rate(per_second: u64) -> String {
+    format!(
+        "the host was at times sampled under {per_second} times a second, since its many or deep \
+         stacks would otherwise cost too much; short causes may be missed"
+    )
+}

@@ -1,0 +1,37 @@
+//! The sampler for Linux. Each file uses only those above it in this table.
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `proc_file`, `scheduler`, `missing` | What `/proc` says of a thread, and what to say if it is refused |
+//! | `cpus`, `quota` | Why a thread that is ready has no CPU |
+//! | `perf`, `memory` | The registers and the stack of a running thread, and of a waiting one |
+//! | `binary`, `frame_pointer`, `address_space` | Unwinding native stacks, and naming their frames |
+//! | `python`, `stack` | Python's stacks, and joining the two kinds |
+//! | `context`, `runnable`, `thread`, `process`, `tree` | Sampling one thread, one process and all processes |
+//! | `pace`, `sampling` | When to take the next sample, and the loop |
+
+mod address_space;
+mod binary;
+mod context;
+mod cpus;
+#[cfg(target_arch = "x86_64")]
+mod frame_pointer;
+mod memory;
+mod missing;
+mod pace;
+mod perf;
+mod proc_file;
+mod process;
+mod python;
+mod quota;
+mod runnable;
+mod sampling;
+mod scheduler;
+mod stack;
+mod thread;
+mod tree;
+
+pub use sampling::sample_until_stopped;
+
+/// Why threads cannot be sampled on this system, as a clause that follows "as".
+pub const UNSUPPORTED: Option<&str> = None;

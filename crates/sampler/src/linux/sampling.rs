@@ -1,0 +1,68 @@
+//! The sampler's loop.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::Duration;
+
+use devprof_record::sys::steady_ns;
+
+use super::context::Context;
+use super::missing;
+use super::pace::Pace;
+use super::tree::Tree;
+use crate::job::Job;
+
+/// If devprof itself is killed, about this much of the end of the samples is lost.
+const FLUSH_PERIOD_NS: u64 = 100_000_000;
+/// The user is told if the cost has forced the rate under this many samples a second.
+const LOW_RATE: u64 = 5;
+
+/// Samples in the calling thread until the job is stopped, or its time window is over.
+pub fn sample_until_stopped(job: Job) {
+    silence_panics_of_this_thread();
+    let window = job.session.time_window();
+    let mut context = Context::new(job.log.clone());
+    let mut tree = Tree::new(job.pid, job.session.folder().into());
+    let mut pace = Pace::new(job.period, steady_ns());
+    let mut flushed_at_ns = 0;
+    while job.stop.recv_timeout(pace.next_wait(context.spare_cpus()))
+        == Err(RecvTimeoutError::Timeout)
+    {
+        let now_ns = steady_ns();
+        if now_ns >= window.end {
+            break;
+        }
+        let is_wanted = now_ns >= window.start && !job.session.awaits_capture_range();
+        if is_wanted {
+            context.cpus.update_if_due(now_ns);
+            // The memory of a running program can hold anything, and a library may panic on it.
+            let _ = panic::catch_unwind(AssertUnwindSafe(|| tree.sample(&mut context)));
+        } else {
+            tree.pause(&context);
+        }
+        if now_ns - flushed_at_ns >= FLUSH_PERIOD_NS {
+            flushed_at_ns = now_ns;
+            let mut log = job.log.lock();
+            if is_wanted {
+                log.alive(now_ns);
+            }
+            if pace.period() > job.period.max(Duration::from_millis(1000 / LOW_RATE)) {
+                log.warn(&missing::low_rate(LOW_RATE));
+            }
+            log.flush();
+        }
+    }
+    tree.pause(&context);
+    job.log.lock().flush();
+}
+
+/// Such a panic costs one sample, and its message would land in the program's own output.
+fn silence_panics_of_this_thread() {
+    let sampler = std::thread::current().id();
+    let usual_hook = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        if std::thread::current().id() != sampler {
+            usual_hook(panic);
+        }
+    }));
+}

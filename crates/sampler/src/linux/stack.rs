@@ -1,0 +1,56 @@
+//! Joins a thread's Python frames and its native ones into one stack.
+
+use devprof_record::samples::Frame;
+
+use super::address_space::NativeFrame;
+use super::python::PythonStack;
+
+/// Of a deeper stack, half of this many frames are kept at each end.
+const MAX_FRAMES: usize = 256;
+
+/// What is known of a thread's Python frames.
+pub(super) enum PythonPart {
+    /// A thread that runs no Python has an empty stack.
+    Read(PythonStack),
+    /// The thread may run Python, but its frames could not be read.
+    Unreadable,
+}
+
+impl PythonPart {
+    pub(super) fn has_gil(&self) -> bool {
+        matches!(self, Self::Read(stack) if stack.has_gil)
+    }
+}
+
+/// Returns the stack with its outermost frame first. `native` begins with its innermost.
+///
+/// The interpreter's own functions are left out, since the Python frames say the same more clearly.
+pub(super) fn join(python: PythonPart, native: &[NativeFrame]) -> Vec<Frame> {
+    let PythonPart::Read(PythonStack { mut frames, .. }) = python else {
+        return Vec::new();
+    };
+    let is_in_interpreter = native.iter().any(NativeFrame::starts_or_ends_python);
+    let outside_interpreter = native.iter().rev().filter(|it| !it.is_interpreter);
+    let mut native: Vec<Frame> = outside_interpreter.map(|it| it.frame.clone()).collect();
+    // The nameless functions of a stripped library become one.
+    native.dedup();
+    if frames.is_empty() && is_in_interpreter {
+        frames.push(made_up("(Python starts or ends)"));
+        native.clear();
+    }
+    frames.append(&mut native);
+    if frames.len() > MAX_FRAMES {
+        let left_out = made_up("(more frames)");
+        frames.splice(MAX_FRAMES / 2..frames.len() - MAX_FRAMES / 2, [left_out]);
+    }
+    frames
+}
+
+/// A frame that stands for others.
+fn made_up(name: &str) -> Frame {
+    Frame {
+        function: name.into(),
+        file: None,
+        line: None,
+    }
+}

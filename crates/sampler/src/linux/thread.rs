@@ -1,0 +1,324 @@
+//! Follows one thread from look to look, and writes its samples.
+
+use std::io;
+
+use devprof_record::format::host_record::ThreadState;
+use devprof_record::samples::{Frame, SampledThread};
+
+use super::address_space::AddressSpace;
+use super::context::Context;
+use super::memory::Snapshot;
+use super::perf::Event;
+use super::proc_file::ProcFile;
+use super::runnable::{Progress, RunnableSamples, Unwritten};
+use super::scheduler::{Schedule, Status, Wait, parse_transfer_ns, state_of_wait};
+use super::stack::{self, PythonPart};
+
+/// A thread that has not run for this long is *dormant*. Less is read of it, and less kept open.
+const DORMANT_AFTER_NS: u64 = 1_000_000_000;
+
+/// What a look at a thread has found.
+pub(super) enum Change {
+    /// It waits as it did before.
+    None,
+    Runnable,
+    /// It has run, and now waits. Where it waits is unknown if `/proc` refuses to say.
+    Waiting(Option<Wait>),
+    Ended,
+}
+
+/// What `/proc` said at the last look that found a change.
+#[derive(Default)]
+struct Counters {
+    at_ns: u64,
+    schedule: Schedule,
+    status: Status,
+    transfer_ns: u64,
+}
+
+/// The sample of a waiting thread, which stands for as long as that does not run.
+struct Standing {
+    state: ThreadState,
+    has_gil: bool,
+    stack: Vec<Frame>,
+    /// When it was last found to be true, if that was after it was written.
+    confirmed_at_ns: Option<u64>,
+}
+
+pub(super) struct Thread {
+    /// Its id as devprof sees it, which differs from the program's in another pid namespace.
+    outer_id: u32,
+    pub(super) identity: SampledThread,
+    /// It has a Python stack, as far as is known. A new thread is taken to have one.
+    pub(super) runs_python: bool,
+    schedule_file: ProcFile,
+    status_file: ProcFile,
+    wait_file: ProcFile,
+    transfer_file: ProcFile,
+    counters: Option<Counters>,
+    event: Option<Event>,
+    /// No event is asked for again before this time, since one was refused.
+    retry_event_at_ns: u64,
+    runnable: RunnableSamples,
+    standing: Option<Standing>,
+}
+
+impl Thread {
+    pub(super) fn new(outer_pid: u32, outer_id: u32, identity: SampledThread) -> Self {
+        let file = |name| ProcFile::new(format!("/proc/{outer_pid}/task/{outer_id}/{name}"));
+        Self {
+            outer_id,
+            identity,
+            runs_python: true,
+            schedule_file: file("schedstat"),
+            status_file: file("stat"),
+            wait_file: file("syscall"),
+            transfer_file: file("io"),
+            counters: None,
+            event: None,
+            retry_event_at_ns: 0,
+            runnable: RunnableSamples::default(),
+            standing: None,
+        }
+    }
+
+    pub(super) fn is_dormant(&self, now_ns: u64) -> bool {
+        let changed_at_ns = self.counters.as_ref().map_or(now_ns, |it| it.at_ns);
+        self.standing.is_some() && now_ns - changed_at_ns > DORMANT_AFTER_NS
+    }
+
+    pub(super) fn image(&self) -> Option<[u64; 2]> {
+        Some(self.counters.as_ref()?.status.image)
+    }
+
+    /// Reads the thread's counters, and settles its earlier samples by them. Unless nothing has
+    /// changed, one of the `sample_` methods or [`end`](Self::end) must follow.
+    pub(super) fn look(
+        &mut self,
+        context: &mut Context,
+        now_ns: u64,
+        is_throttled: bool,
+    ) -> Change {
+        self.try_look(context, now_ns, is_throttled)
+            .unwrap_or(Change::Ended)
+    }
+
+    fn try_look(
+        &mut self,
+        context: &mut Context,
+        now_ns: u64,
+        is_throttled: bool,
+    ) -> io::Result<Change> {
+        let mut schedule = Schedule::default();
+        if context.has_scheduler_times {
+            schedule = self.schedule_file.read(Schedule::parse)?;
+            let has_run = self.counters.as_ref().map(|it| it.schedule) != Some(schedule);
+            if !has_run && self.standing.is_some() && !self.has_woken(now_ns) {
+                self.confirm(context, now_ns);
+                return Ok(Change::None);
+            }
+        }
+        let status = self.status_file.read(Status::parse)?;
+        if status.has_ended() {
+            return Ok(Change::Ended);
+        }
+        let change = match status.is_runnable() {
+            true => Change::Runnable,
+            false => match self.wait_file.read(Wait::parse) {
+                Ok(None) => Change::Runnable,
+                outcome => Change::Waiting(outcome.ok().flatten()),
+            },
+        };
+        let counters = Counters {
+            at_ns: now_ns,
+            schedule,
+            status,
+            transfer_ns: self.transfer_file.read(parse_transfer_ns).unwrap_or(0),
+        };
+        let is_runnable = matches!(change, Change::Runnable);
+        self.settle(context, counters, is_runnable, is_throttled);
+        self.end_standing(context);
+        Ok(change)
+    }
+
+    /// A thread that has been woken and has not had a CPU yet has the same counters as before.
+    fn has_woken(&mut self, now_ns: u64) -> bool {
+        !self.is_dormant(now_ns) && matches!(self.wait_file.read(Wait::parse), Ok(None))
+    }
+
+    fn confirm(&mut self, context: &Context, now_ns: u64) {
+        if self.is_dormant(now_ns) {
+            self.event = None;
+            self.status_file.close();
+            self.wait_file.close();
+            self.transfer_file.close();
+        }
+        let Some(standing) = &mut self.standing else {
+            return;
+        };
+        standing.confirmed_at_ns = Some(now_ns);
+        let mut log = context.log.lock();
+        if !log.knows(&self.identity) {
+            log.unchanged(&self.identity, now_ns);
+            log.sample(
+                &self.identity,
+                now_ns,
+                standing.state,
+                standing.has_gil,
+                &standing.stack,
+            );
+        }
+    }
+
+    fn end_standing(&mut self, context: &Context) {
+        if let Some(at_ns) = self.standing.take().and_then(|it| it.confirmed_at_ns) {
+            context.log.lock().unchanged(&self.identity, at_ns);
+        }
+    }
+
+    fn settle(
+        &mut self,
+        context: &mut Context,
+        now: Counters,
+        is_runnable: bool,
+        is_throttled: bool,
+    ) {
+        self.identity.name.clone_from(&now.status.name);
+        if let Some(before) = &self.counters {
+            let cpu = now.status.cpu;
+            let without_cpu = if is_throttled {
+                ThreadState::Throttled
+            } else if context.cpus.is_contested(cpu) {
+                ThreadState::Preempted
+            } else {
+                ThreadState::Queued
+            };
+            let mut progress = progress(before, &now, is_runnable, without_cpu);
+            context.cpus.add_own_time(cpu, progress.run_ns);
+            if !context.has_scheduler_times {
+                progress.run_ns = progress.elapsed_ns;
+            }
+            if self.standing.is_none() {
+                self.runnable.settle(&progress);
+            }
+        }
+        self.counters = Some(now);
+    }
+
+    /// Begins the sample of a runnable thread. Returns whether its native stack has been asked for.
+    pub(super) fn sample_runnable(
+        &mut self,
+        context: &mut Context,
+        at_ns: u64,
+        python: PythonPart,
+    ) -> bool {
+        if self.event.is_none() && at_ns >= self.retry_event_at_ns {
+            self.event = context.open_event(self.outer_id);
+            self.retry_event_at_ns = at_ns + DORMANT_AFTER_NS;
+        }
+        if let Some(event) = &mut self.event {
+            event.switch_on();
+        }
+        self.runnable.push(Unwritten {
+            at_ns,
+            python,
+            native: self.event.is_none().then(Vec::new),
+            state: None,
+        });
+        self.event.is_some()
+    }
+
+    /// Returns the registers and the stack that were asked for, if they have come.
+    pub(super) fn take_snapshot(&mut self) -> Option<Snapshot> {
+        self.event.as_mut()?.take()
+    }
+
+    pub(super) fn add_snapshot(
+        &mut self,
+        context: &mut Context,
+        space: &mut AddressSpace,
+        snapshot: Snapshot,
+    ) {
+        let frames = space.unwind(&mut context.binaries, snapshot);
+        self.runnable.set_native(&frames);
+    }
+
+    /// Writes the samples that are complete. With `u64::MAX` for the time, it writes all.
+    pub(super) fn write_ready(&mut self, context: &Context, now_ns: u64) {
+        while let Some(sample) = self.runnable.pop_ready(now_ns) {
+            let has_gil = sample.python.has_gil();
+            let stack = stack::join(sample.python, &sample.native.unwrap_or_default());
+            let state = sample.state.unwrap_or(ThreadState::Running);
+            let mut log = context.log.lock();
+            log.sample(&self.identity, sample.at_ns, state, has_gil, &stack);
+        }
+    }
+
+    /// `snapshot` is `None` if the process's memory cannot be read.
+    pub(super) fn sample_waiting(
+        &mut self,
+        context: &mut Context,
+        space: &mut AddressSpace,
+        python: PythonPart,
+        wait: Option<Wait>,
+        snapshot: Option<Snapshot>,
+    ) {
+        if let Some(event) = &mut self.event {
+            event.switch_off();
+        }
+        self.write_ready(context, u64::MAX);
+        let Some(Counters { at_ns, status, .. }) = &self.counters else {
+            return;
+        };
+        let native = snapshot.map(|snapshot| space.unwind(&mut context.binaries, snapshot));
+        let runtime = space.interpreter.as_ref().map(|it| &it.runtime);
+        let state = state_of_wait(status, wait, runtime);
+        let has_gil = python.has_gil();
+        let stack = stack::join(python, &native.unwrap_or_default());
+        let mut log = context.log.lock();
+        log.sample(&self.identity, *at_ns, state, has_gil, &stack);
+        self.standing = Some(Standing {
+            state,
+            has_gil,
+            stack,
+            confirmed_at_ns: None,
+        });
+    }
+
+    /// Has the next look take a new sample, because a better stack may be had by then.
+    pub(super) fn forget_schedule(&mut self) {
+        if let Some(counters) = &mut self.counters {
+            counters.schedule.forget_turns();
+        }
+    }
+
+    pub(super) fn end(&mut self, context: &Context, now_ns: u64) {
+        self.write_ready(context, u64::MAX);
+        self.end_standing(context);
+        if self.counters.is_some() {
+            context.log.lock().gone(&self.identity, now_ns);
+        }
+    }
+}
+
+fn progress(
+    before: &Counters,
+    now: &Counters,
+    is_still_runnable: bool,
+    without_cpu: ThreadState,
+) -> Progress {
+    let user_ticks = now
+        .status
+        .user_ticks
+        .saturating_sub(before.status.user_ticks);
+    let kernel_ticks = (now.status.kernel_ticks).saturating_sub(before.status.kernel_ticks);
+    Progress {
+        elapsed_ns: now.at_ns - before.at_ns,
+        run_ns: now.schedule.run_ns.saturating_sub(before.schedule.run_ns),
+        queued_ns: (now.schedule.queued_ns).saturating_sub(before.schedule.queued_ns),
+        is_in_kernel: (kernel_ticks != user_ticks).then_some(kernel_ticks > user_ticks),
+        transfer_ns: now.transfer_ns.saturating_sub(before.transfer_ns),
+        is_still_runnable,
+        without_cpu,
+    }
+}
