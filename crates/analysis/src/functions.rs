@@ -1,7 +1,7 @@
 //! What the name and the file of a host function say about it.
 
 use devprof_text::{is_library, is_native_library};
-use devprof_trace::vocabulary;
+use devprof_trace::vocabulary::{self, PYTHON_STARTS_OR_ENDS};
 
 use crate::labels::without_folders;
 
@@ -27,6 +27,11 @@ const TENSOR_PACKAGES: [&str; 3] = ["torch/nn/", "torch/autograd/", "torch/optim
 
 pub(crate) fn is_python_file(file: &str) -> bool {
     file.ends_with(".py") || file.starts_with('<')
+}
+
+/// Whether this is the module that Python runs before the program.
+fn is_pythons_site(file: &str) -> bool {
+    file == "<frozen site>" || file.ends_with("/site.py") && is_library(file)
 }
 
 /// Whether a function is the user's own, and so one that they can change.
@@ -96,6 +101,8 @@ pub(crate) struct Signs {
     /// It is inside a span that has a rule of its own: a wait, a copy, a fallback, or a wait for a
     /// batch. No Python frame inside that span says more.
     pub(crate) is_held: bool,
+    /// Python is starting or ending, so the program's code has no part in it.
+    pub(crate) is_pythons_own: bool,
     pub(crate) is_importing: bool,
     pub(crate) is_saving: bool,
     /// It is inside a module's forward pass.
@@ -108,6 +115,8 @@ impl Signs {
     /// The signs of a stack that goes on from this one to another function.
     pub(crate) fn calling(mut self, bare_name: &str, file: Option<&str>) -> Self {
         let file = file.unwrap_or_default();
+        self.is_pythons_own |=
+            bare_name == PYTHON_STARTS_OR_ENDS || bare_name == "main" && is_pythons_site(file);
         if !is_python_file(file) {
             self.in_tensor_library |= TENSOR_LIBRARIES.iter().any(|it| file.contains(it));
             return self;

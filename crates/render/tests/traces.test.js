@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { test } from "node:test";
+import { fileURLToPath } from "node:url";
 import {
   assertFitsANarrowScreen,
   assertShows,
@@ -79,7 +80,7 @@ for (const name of [
 
 test("the flame graph has the widths of the tree, and zooms", async (t) => {
   const [page, { tree }] = await written(t, ["report", trace("kineto/h100-qwen.json.gz")]);
-  const box = (text) => page.locator(".flame button", { hasText: text }).first();
+  const box = (text) => page.locator("#modules .flame button", { hasText: text }).first();
   const width = async (text) => (await box(text).boundingBox()).width;
   const mlp = tree.find((row) => row.name === "Qwen2MLP");
   const whole = await width(/^all$/);
@@ -90,6 +91,32 @@ test("the flame graph has the widths of the tree, and zooms", async (t) => {
   assert.equal(await box("Qwen2Attention").count(), 0);
   await page.locator("#modules button.link", { hasText: /^all$/ }).click();
   assert.equal(await box("Qwen2Attention").count(), 1);
+});
+
+test("idle time has a flame graph", async (t) => {
+  const [page, json] = await written(t, ["report", trace("kineto/h100-timesformer.json.gz")]);
+  const box = (text) => page.locator("#what-the-host-did .flame button", { hasText: text }).first();
+  const width = async (text) => (await box(text).boundingBox()).width;
+  const roots = json.idle_tree.filter((row) => row.depth === 0);
+  const totalNs = roots.reduce((sum, row) => sum + row.idle_ns, 0);
+  const preprocess = json.idle_tree.find((row) => row.function === "preprocess");
+  const whole = await width(/^all$/);
+  assert.ok(Math.abs((await width(/^preprocess/)) / whole - preprocess.idle_ns / totalNs) < 0.005);
+  await box(/^preprocess/).click();
+  assert.equal(await width(/^preprocess/), whole);
+});
+
+test("the timeline shows the samples and the pauses of a thread", async (t) => {
+  const path = fileURLToPath(
+    new URL("../../cli/tests/fixtures/v1-raw-samples.devprof", import.meta.url),
+  );
+  const [page] = await written(t, ["report", path]);
+  for (const name of ["nap", "asleep", "generation 2"]) {
+    await page.fill("#timeline input", name);
+    await says(page, ".found", /[1-9]\d* match/);
+    await page.press("#timeline input", "Enter");
+    await says(page, ".details", name);
+  }
 });
 
 test("a table is sorted, searched and followed by keyboard", async (t) => {

@@ -82,6 +82,8 @@ pub fn kind_of_call(call: &str) -> Kind {
     }
 }
 
+pub use devprof_record::format::host_record::PYTHON_STARTS_OR_ENDS;
+
 /// The counter of how long a cgroup's CPU quota has held a process back since sampling began.
 pub const THROTTLED: &str = "cgroup throttled";
 

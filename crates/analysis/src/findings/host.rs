@@ -54,6 +54,7 @@ impl<'a> HostScope<'a> {
             charge.place.long_gap.is_some()
                 && charge.activity.is_functions_own()
                 && !is_for_other_rule
+                && !signs.is_pythons_own
         });
         Self {
             part,
@@ -169,7 +170,8 @@ impl<'a> HostScope<'a> {
         let mut cases = Cases::default();
         for of_place in charges.chunk_by(|a, b| a.place == b.place) {
             let ns = sum(of_place.iter().map(|charge| charge.ns));
-            cases.add_frame(ns, of_place[0].place.at_ns, frame);
+            let first_ns = of_place.iter().map(|charge| charge.first_ns).min();
+            cases.add_frame(ns, first_ns.unwrap_or_default(), frame);
         }
         cases
     }

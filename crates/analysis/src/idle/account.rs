@@ -46,6 +46,8 @@ pub(crate) struct IdleCharge {
     pub(crate) stack: Option<NodeId>,
     pub(crate) activity: Activity,
     pub(crate) ns: i64,
+    /// The first moment that it has in its place.
+    pub(crate) first_ns: i64,
     /// How many samples it rests on. It is `u32::MAX` if it was measured exactly.
     pub(crate) samples: u32,
 }

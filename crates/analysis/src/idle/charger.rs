@@ -42,7 +42,7 @@ pub(super) struct Charger<'a> {
     gil_holders: Vec<usize>,
     /// The long gaps so far, in order.
     long_gaps: Vec<Range<i64>>,
-    totals: FxHashMap<(Place, Option<NodeId>, Activity), (i64, u32)>,
+    totals: FxHashMap<(Place, Option<NodeId>, Activity), IdleCharge>,
     gil_totals: FxHashMap<NodeId, i64>,
     explained: Vec<Range<i64>>,
     /// The first is for short gaps, and the second for long ones.
@@ -352,10 +352,22 @@ impl<'a> Charger<'a> {
         ns: i64,
         samples: u32,
     ) {
-        let key = (self.place_of(at_ns), stack, activity);
-        let (total_ns, total_samples) = self.totals.entry(key).or_default();
-        add(total_ns, ns);
-        *total_samples = total_samples.saturating_add(samples);
+        let place = self.place_of(at_ns);
+        let nothing_yet = IdleCharge {
+            place,
+            stack,
+            activity,
+            ns: 0,
+            first_ns: at_ns,
+            samples: 0,
+        };
+        let total = self
+            .totals
+            .entry((place, stack, activity))
+            .or_insert(nothing_yet);
+        add(&mut total.ns, ns);
+        total.first_ns = total.first_ns.min(at_ns);
+        total.samples = total.samples.saturating_add(samples);
     }
 
     fn empty_pools(&mut self) {
@@ -424,14 +436,7 @@ impl<'a> Charger<'a> {
                 self.charge_by_spans(thread);
             }
         }
-        let totals = self.totals.into_iter().filter(|(_, (ns, _))| *ns > 0);
-        let charges = totals.map(|((place, stack, activity), (ns, samples))| IdleCharge {
-            place,
-            stack,
-            activity,
-            ns,
-            samples,
-        });
+        let charges = self.totals.into_values().filter(|charge| charge.ns > 0);
         let mut account = self.account;
         account.charges = charges.collect();
         account

@@ -107,10 +107,16 @@ impl<'a> Culprit<'a> {
         sum(self.charges.iter().filter(|it| test(it)).map(|it| it.ns))
     }
 
-    /// The time in each of its long gaps, by the start of the gap.
+    /// For each of its long gaps, its first moment there and its time. The costliest comes first.
     pub(crate) fn by_gap(&self) -> Vec<(i64, i64)> {
-        let places = self.charges.iter();
-        heaviest(places.map(|it| (it.place.long_gap.unwrap_or(it.place.at_ns), it.ns)))
+        let mut gaps = BTreeMap::new();
+        for charge in &self.charges {
+            let gap = charge.place.long_gap.unwrap_or(charge.place.at_ns);
+            let (first_ns, ns) = gaps.entry(gap).or_insert((charge.first_ns, 0));
+            *first_ns = charge.first_ns.min(*first_ns);
+            add(ns, charge.ns);
+        }
+        heaviest(gaps.into_values())
     }
 
     /// Names it as in `collate (train.py:12)`.

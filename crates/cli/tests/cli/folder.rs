@@ -50,6 +50,27 @@ fn version_1_opens_raw_and_finished() {
 }
 
 #[test]
+fn samples_and_pauses_open_raw_and_finished() {
+    let sandbox = with_fixture("v1-raw-samples");
+    let raw = sandbox.report(&["trace"]);
+    assert_eq!(raw["capture"]["samples"], 31);
+    assert_has(
+        row(&raw, "pauses", "generation 2"),
+        json!({"count": 1, "source": "/tmp/u/job.py:3"}),
+    );
+    let findings = raw["findings"].as_array().unwrap().iter();
+    let of_functions = findings.filter(|it| it["rule"] == "host_function");
+    // Python's own start takes over 5% of this run, and is no finding.
+    let functions: Vec<_> = of_functions
+        .map(|it| it["function"].as_str().unwrap())
+        .collect();
+    assert_eq!(functions, ["<module>", "nap"]);
+
+    sandbox.devprof(&["finish", "trace"]).ok();
+    assert_eq!(sandbox.report(&["trace"]), raw);
+}
+
+#[test]
 fn a_newer_version_is_refused() {
     let sandbox = with_fixture("v1");
     fs::write(

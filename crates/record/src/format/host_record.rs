@@ -13,6 +13,9 @@
 
 use super::field::{Field, Output, numbered, tagged};
 
+/// The frame that stands for all of the interpreter's own, before and after the program's code.
+pub const PYTHON_STARTS_OR_ENDS: &str = "(Python starts or ends)";
+
 numbered! {
     /// What a thread was doing, as the system's scheduler sees it.
     ThreadState {

@@ -15,8 +15,8 @@ struct Cpu {
     idle_ns: u64,
     /// How long the sampled threads have run on it in the window.
     own_ns: u64,
-    /// Whether other programs had much of it in the previous window.
-    is_contested: bool,
+    /// Whether other programs had much of it in the previous window, if there was one.
+    is_contested: Option<bool>,
 }
 
 #[derive(Default)]
@@ -34,8 +34,16 @@ impl Cpus {
         }
     }
 
-    pub(super) fn is_contested(&self, cpu: usize) -> bool {
-        self.all.get(cpu).is_some_and(|cpu| cpu.is_contested)
+    /// Whether it is for other programs that a thread has had to wait for this CPU.
+    pub(super) fn is_contested(&self, cpu: usize, now_ns: u64) -> bool {
+        let Some(cpu) = self.all.get(cpu) else {
+            return false;
+        };
+        // In the first window, they are taken to have whatever the sampled threads have not.
+        let elapsed_ns = now_ns.saturating_sub(self.window_start_ns).max(1);
+        let own_share = cpu.own_ns as f64 / elapsed_ns as f64;
+        cpu.is_contested
+            .unwrap_or(1.0 - own_share >= MIN_FOREIGN_SHARE)
     }
 
     pub(super) fn update_if_due(&mut self, now_ns: u64) {
@@ -61,7 +69,7 @@ impl Cpus {
                 idle_ns,
                 busy_ns: Some(busy_ns),
                 own_ns: 0,
-                is_contested: foreign_share >= MIN_FOREIGN_SHARE,
+                is_contested: cpu.busy_ns.map(|_| foreign_share >= MIN_FOREIGN_SHARE),
             };
         }
     }

@@ -1,5 +1,6 @@
 //! Joins a thread's Python frames and its native ones into one stack.
 
+use devprof_record::format::host_record::PYTHON_STARTS_OR_ENDS;
 use devprof_record::samples::Frame;
 
 use super::address_space::NativeFrame;
@@ -35,7 +36,7 @@ pub(super) fn join(python: PythonPart, native: &[NativeFrame]) -> Vec<Frame> {
     // The nameless functions of a stripped library become one.
     native.dedup();
     if frames.is_empty() && is_in_interpreter {
-        frames.push(made_up("(Python starts or ends)"));
+        frames.push(made_up(PYTHON_STARTS_OR_ENDS));
         native.clear();
     }
     frames.append(&mut native);

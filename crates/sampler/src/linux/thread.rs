@@ -188,7 +188,7 @@ impl Thread {
             let cpu = now.status.cpu;
             let without_cpu = if is_throttled {
                 ThreadState::Throttled
-            } else if context.cpus.is_contested(cpu) {
+            } else if context.cpus.is_contested(cpu, now.at_ns) {
                 ThreadState::Preempted
             } else {
                 ThreadState::Queued

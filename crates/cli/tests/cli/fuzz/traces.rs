@@ -244,6 +244,25 @@ fn unpack_raw_files(sandbox: &Sandbox, mut packed: &[u8]) {
 }
 
 #[test]
+fn raw_samples() {
+    let sandbox = crate::folder::with_fixture("v1-raw-samples");
+    let path = sandbox.path("trace/raw/0/0.samples");
+    let mut file = &fs::read(&path).unwrap()[..];
+    let mut records = Vec::new();
+    while let Some(head) = file.split_off(..8) {
+        let length = u32::from_le_bytes(head[..4].try_into().unwrap());
+        records.extend(file.split_off(..length as usize).unwrap());
+    }
+    // The checksum is made to fit, or no changed record would be read.
+    fuzz("samples", 2000, &[records], mutate::binary, |records| {
+        let head = [records.len() as u32, crc32fast::hash(records)].map(u32::to_le_bytes);
+        fs::write(&path, [head.as_flattened(), records].concat()).unwrap();
+        let trace = Part::new(&sandbox.path("trace"), 0).load();
+        trace.map(use_trace).is_ok()
+    });
+}
+
+#[test]
 fn raw_chunks() {
     let sandbox = Sandbox::new();
     let samples = [

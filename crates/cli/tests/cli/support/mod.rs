@@ -18,7 +18,7 @@ pub(crate) use assertions::*;
 pub(crate) use cgroup::Group;
 pub(crate) use drivers::*;
 pub(crate) use made::Made;
-pub(crate) use paths::{DEVPROF, project};
+pub(crate) use paths::{DEVPROF, project, test_tool};
 pub(crate) use process::*;
 pub(crate) use programs::*;
 pub(crate) use sandbox::*;
