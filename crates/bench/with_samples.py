@@ -54,9 +54,13 @@ def wander(depth: int, noise: bytes) -> None:
     elif depth > 10:
         wander(depth - 1, noise)
     elif random.random() < 0.5:
-        wander(depth - 1, noise)
+        wander_further(depth - 1, noise)
     else:
         wander(depth - 1, noise)
+
+
+def wander_further(depth: int, noise: bytes) -> None:
+    wander(depth, noise)
 
 
 def keep_busy() -> None:

@@ -8,6 +8,7 @@ use devprof_text::counted;
 
 use super::busy_machine;
 use super::change::Change;
+use super::cpu_wait::is_software_device;
 use super::figures::{Diff, Per};
 use super::renames::{Joiner, Renames};
 use super::run::Run;
@@ -69,7 +70,7 @@ impl Diff {
     fn add_rows(&mut self, before: &Side, after: &Side, by_step: bool, mut renames: Renames) {
         let keys: BTreeSet<_> = before.keys(by_step).chain(after.keys(by_step)).collect();
         let has_devices = before.devices() > 0;
-        let devices_are_cpus = busy_machine::is_software_device(&after.device_names());
+        let devices_are_cpus = is_software_device(&after.device_names());
         let load_before = before.load(by_step);
         let load_after = after.load(by_step);
         let absent = Series::default();

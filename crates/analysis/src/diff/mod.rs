@@ -4,6 +4,7 @@ mod busy_machine;
 mod change;
 mod charged;
 mod compare;
+mod cpu_wait;
 mod document;
 mod explanation;
 mod figures;

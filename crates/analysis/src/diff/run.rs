@@ -6,8 +6,8 @@ use std::ops::Range;
 use devprof_trace::{Direction, Kind, NameId, Trace, vocabulary};
 use rustc_hash::FxHashMap;
 
-use super::busy_machine::CpuWait;
 use super::charged::{ChargedRows, Purpose, purposes, wrappers};
+use super::cpu_wait::CpuWait;
 use super::series::Series;
 use super::table::Table;
 use crate::capture::Captures;

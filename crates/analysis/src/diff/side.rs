@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::busy_machine::{CpuWait, Load};
 use super::charged::Purpose;
+use super::cpu_wait::{CpuWait, Load};
 use super::run::Run;
 use super::series::{RunSeries, Series};
 use super::table::Table;

@@ -130,9 +130,10 @@ fn a_long_gap_and_low_utilisation_are_found() {
         trace.kernel("work", gap + 1000, [gap + 1005, 1000]);
         let report = trace.report(&[]);
         assert_eq!(rules(&report), [rule]);
+        // The op explains the last 5 µs of the gap.
         assert_has(
             &report["findings"][0],
-            json!({"cost_ns": gap * 1000, "inside": "aten::late"}),
+            json!({"cost_ns": (gap - 5) * 1000, "inside": "aten::late"}),
         );
         assert_eq!(trace.report(&["--min-cost", "100%"])["findings"], json!([]));
     }
@@ -181,11 +182,11 @@ fn pytorchs_real_fallbacks_are_counted_as_it_counts_them_and_are_new_in_a_diff()
 }
 
 #[test]
-fn the_host_is_not_blamed_for_work_that_it_had_long_queued() {
+fn late_launches_are_not_blamed_for_work_that_was_long_queued() {
     let report = Sandbox::new().report(&[&needs!(kineto("mi300-sglang-graph"))]);
     assert!(number(&report["devices"][0]["idle_causes"]["dependency_ns"]) > 460_000_000);
-    assert_eq!(rules(&report), ["low_utilisation"]);
-    assert_says(&report["findings"][0], &["waited for an event"]);
+    assert_eq!(rules(&report), ["host_function"]);
+    assert_says(&report["findings"][0], &["Work was already queued"]);
 }
 
 #[test]

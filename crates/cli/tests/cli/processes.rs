@@ -79,7 +79,7 @@ fn a_signal_reaches_the_program_once_and_the_summary_prints() {
             Some(11),
             "signal {number}, to the group: {to_group}"
         );
-        assert_says(&ran.stderr, &["Capture empty"]);
+        assert_says(&ran.stderr, &["nothing was captured"]);
     }
 }
 

@@ -96,6 +96,7 @@ fn a_sleeping_rank_of_a_real_gloo_job_is_the_straggler() {
     // On a busy machine the ends may scatter too much to pair, but the wrong rank is never named.
     let blamed = rows(&report, "findings")
         .iter()
+        .filter(|finding| finding["rule"] == "straggler")
         .map(|finding| number(&finding["rank"]))
         .collect::<Vec<_>>();
     if report["ranks"][1]["paired"] == 0 {

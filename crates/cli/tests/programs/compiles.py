@@ -23,7 +23,7 @@ def with_triton():
     globals()["tl"] = tl
 
     @triton.jit
-    def fill(out, BLOCK: tl.constexpr):  # noqa: N803
+    def fill(out, BLOCK: tl.constexpr):
         tl.store(out + tl.arange(0, BLOCK), 1.0)
 
     for block in (64, 128):
@@ -35,7 +35,7 @@ def with_triton():
 def with_torch():
     import torch
 
-    @torch.compile(backend="aot_eager", dynamic=False)
+    @torch.compile(backend="eager", dynamic=False)
     def bend(x):
         return torch.cos(x)
 

@@ -58,9 +58,7 @@ class InOrder(Trainer):
 def main():
     torch.set_num_threads(1)
     torch._dynamo.config.recompile_limit = 100
-    config = BertConfig(
-        vocab_size=100, hidden_size=256, num_hidden_layers=2, num_attention_heads=4
-    )
+    config = BertConfig(vocab_size=100, hidden_size=256, num_hidden_layers=2, num_attention_heads=4)
     model = BertForSequenceClassification(config)
     model.bert.pooler = Squashed(model.bert.pooler)
     # This makes a checkpoint as large as a real model's, and a step no slower.

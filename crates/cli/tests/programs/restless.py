@@ -62,7 +62,7 @@ def afterwards():
 
 sys.setrecursionlimit(20_000)
 print(fork_often(), recurse(900, 0.5), recurse(10_000, 0.3), count_interruptions())
-print(subprocess.run([sys.executable, "-c", "print('a child')"], capture_output=True).stdout)
+print(subprocess.check_output([sys.executable, "-c", "print('a child')"]))
 print(start_thousands_of_threads())
 time.sleep(3)
 afterwards()

@@ -11,7 +11,7 @@ class Worker:
 
 
 def inner():
-    while not os.path.exists("stop"): time.sleep(0.2)  # fmt: skip  # noqa: E701
+    while not os.path.exists("stop"): time.sleep(0.2)  # fmt: skip
 
 
 def outer():

@@ -45,10 +45,12 @@ pub(super) struct Event {
 impl Event {
     /// Without `in_kernel`, which takes privileges, it does not fire during a system call.
     pub(super) fn open(thread_id: u32, in_kernel: bool, permit: Permit) -> io::Result<Self> {
-        let mut attributes = perf_event_attr::default();
-        attributes.size = size_of::<perf_event_attr>() as u32;
-        attributes.type_ = abi::PERF_TYPE_SOFTWARE;
-        attributes.config = abi::PERF_COUNT_SW_CPU_CLOCK.into();
+        let mut attributes = perf_event_attr {
+            size: size_of::<perf_event_attr>() as u32,
+            type_: abi::PERF_TYPE_SOFTWARE,
+            config: abi::PERF_COUNT_SW_CPU_CLOCK.into(),
+            ..Default::default()
+        };
         attributes.__bindgen_anon_1.sample_period = DELAY.as_nanos() as u64;
         attributes.sample_type = (abi::PERF_SAMPLE_REGS_USER | abi::PERF_SAMPLE_STACK_USER).into();
         attributes.sample_regs_user = REGISTER_MASK;

@@ -50,7 +50,7 @@ fn xlas_host_events_are_causes() {
     );
 }
 
-/// The real export has no gap of any length, so its last kernel is moved, and the time before it
+/// The real export has no gap of any length, so its graphs are moved, and the time before them
 /// is filled with a call of the OS runtime and with CPU samples.
 #[test]
 fn nsight_systems_calls_and_samples_are_causes() {
@@ -59,14 +59,17 @@ fn nsight_systems_calls_and_samples_are_causes() {
     sandbox.write("gap.sqlite", original);
     let database = rusqlite::Connection::open(sandbox.path("gap.sqlite")).unwrap();
     let script = "
-        CREATE TEMP TABLE last AS SELECT max(start) AS at, globalTid AS thread
+        CREATE TEMP TABLE last AS SELECT min(start) AS at, globalTid AS thread
             FROM CUPTI_ACTIVITY_KIND_RUNTIME WHERE correlationId IN
-                (SELECT correlationId FROM CUPTI_ACTIVITY_KIND_KERNEL);
+                (SELECT correlationId FROM CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
         DELETE FROM OSRT_API WHERE end > (SELECT at FROM last);
         UPDATE CUPTI_ACTIVITY_KIND_RUNTIME SET start = start + 1e8, end = end + 1e8
             WHERE start >= (SELECT at FROM last);
         UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET start = start + 1e8, end = end + 1e8
             WHERE start >= (SELECT at FROM last);
+        UPDATE CUPTI_ACTIVITY_KIND_GRAPH_TRACE SET start = start + 1e8, end = end + 1e8
+            WHERE start >= (SELECT at FROM last);
+        DELETE FROM CUPTI_ACTIVITY_KIND_SYNCHRONIZATION WHERE end > (SELECT at FROM last);
         INSERT INTO StringIds VALUES (9001, 'fread'), (9002, 'load_batch'), (9003, '/app/train'),
             (9004, '_Z6decodei');
         INSERT INTO OSRT_API SELECT at, at + 6e7, 0, thread, 9001, 0, 0, 9000, 0 FROM last;

@@ -62,10 +62,9 @@ fn each_cause_in_python_is_charged_to_its_function_and_state() {
     assert_charged(&report, &measured, "collect_garbage", ["collecting_ns"; 2]);
 
     let line = |text| source_of("planted.py", text);
-    assert_from(
-        finding(&report, "host_function", "libz"),
-        &line("zlib.compress"),
-    );
+    let native_call = finding(&report, "host_function", "for native_call");
+    assert_from(native_call, &line("zlib.compress"));
+    assert_says(&native_call["message"], &["Most of that is in", "deflate"]);
     assert_from(
         finding(&report, "garbage_collection", "generation 2"),
         &line("gc.collect()"),

@@ -234,12 +234,9 @@ fn a_refused_source_is_named_and_the_others_go_on() {
     assert!(number(&function(&report, "spin")["running_ns"]) > 0);
     assert!(number(&function(&report, "nap")["asleep_ns"]) > 900_000_000);
 
+    // The memory is then read through `/proc`.
     let report = needs!(without("memory"));
-    assert_says(
-        &report["capture"]["warnings"],
-        &["no Python stacks", "cannot be read"],
-    );
-    assert!(number(&report["capture"]["samples"]) > 10);
+    assert!(number(&function(&report, "nap")["asleep_ns"]) > 900_000_000);
 }
 
 #[test]

@@ -1,26 +1,22 @@
 //! Charges stretches of a thread's time by the best evidence that there is for each moment: a
 //! pause, or else a sample, or else the spans that were open.
-//!
-//! A sample that is not exact says what the thread did at one instant. It counts only if the device
-//! was waiting at that instant, since the rest of its time may well have been busy. Those that count
-//! share the time that such samples cover. In a gap that has several, they share that gap's, and all
-//! other gaps are pooled.
+
+mod awaited;
+mod by_samples;
 
 use std::ops::Range;
 
-use devprof_trace::{PauseKind, Sample, ThreadState};
+use devprof_trace::Sample;
 use rustc_hash::FxHashMap;
 
 use super::account::{Account, Activity, IdleCharge, Place};
 use super::from_spans;
 use super::stacks::{HostStacks, NodeId};
-use super::threads::{Threads, sample_at, samples_touching};
-use crate::intervals::{Intervals, add, length, overlap, sum};
+use super::threads::{Threads, samples_touching};
+use crate::intervals::{Intervals, add, length, overlap};
 use crate::pauses::PauseId;
 use crate::view::View;
 
-/// Fewer samples than this cannot share a stretch among them.
-const MIN_SAMPLES: usize = 3;
 const EXACT: u32 = u32::MAX;
 
 /// The samples that count in gaps which have too few of their own.
@@ -148,171 +144,9 @@ impl<'a> Charger<'a> {
     }
 
     #[inline]
-    fn charge_by_samples(&mut self, thread: usize, stretch: Range<i64>, is_long: bool) {
-        if stretch.is_empty() {
-            return;
-        }
-        let mut counted = Vec::new();
-        let mut covered = Vec::new();
-        let mut from = stretch.start;
-        for sample in samples_touching(self.view.trace.samples_of(thread), &stretch) {
-            if sample.stack.is_none() && Activity::Sampled(sample.state).is_functions_own() {
-                continue;
-            }
-            let part = overlap(&sample.stretch(), &stretch);
-            self.leave_to_spans(thread, from..part.start, is_long);
-            from = part.end;
-            if let Some(driver) = self.awaited_driver(thread, sample) {
-                self.charge(driver, part, is_long);
-            } else if sample.is_exact {
-                self.charge_to_sample(sample, part.clone(), length(&part));
-                self.mark_explained(part, is_long);
-            } else {
-                counted.extend((part.start == sample.start_ns).then_some(*sample));
-                covered.push(part);
-            }
-        }
-        self.leave_to_spans(thread, from..stretch.end, is_long);
-
-        let covered_ns = sum(covered.iter().map(length));
-        if counted.len() >= MIN_SAMPLES {
-            let cut = counted.iter().filter_map(|it| it.cut_to(&stretch));
-            self.share_out(&cut.collect::<Vec<_>>(), covered_ns);
-            for part in covered {
-                self.mark_explained(part, is_long);
-            }
-            return;
-        }
-        let pool = &mut self.pools[usize::from(is_long)];
-        pool.samples.append(&mut counted);
-        add(&mut pool.covered_ns, covered_ns);
-        if is_long || pool.samples.len() < MIN_SAMPLES {
-            pool.stretches
-                .extend(covered.into_iter().map(|part| (thread, part)));
-        }
-    }
-
-    /// The driver, if this sample shows a helper that waits to be given work.
-    fn awaited_driver(&mut self, thread: usize, sample: &Sample) -> Option<usize> {
-        let driver = self.driver_of(thread)?;
-        let stack = self.stacks.of_stack(self.view.trace, sample.stack);
-        let is_idle = sample.state == ThreadState::Lock && !self.stacks.signs(stack).has_python;
-        is_idle.then_some(driver)
-    }
-
-    #[inline]
     fn driver_of(&self, thread: usize) -> Option<usize> {
         let driver = self.account.driver?;
         self.threads.is_helper(thread, driver).then_some(driver)
-    }
-
-    fn share_out(&mut self, samples: &[Sample], ns: i64) {
-        let weight_ns = sum(samples.iter().map(|sample| sample.duration_ns)).max(1);
-        for sample in samples {
-            let share_ns = (ns as f64 * (sample.duration_ns as f64 / weight_ns as f64)) as i64;
-            self.charge_to_sample(sample, sample.stretch(), share_ns);
-        }
-    }
-
-    /// Charges `ns` to what a sample shows, or to whatever the thread waited for during `time`.
-    fn charge_to_sample(&mut self, sample: &Sample, time: Range<i64>, ns: i64) {
-        let trace = self.view.trace;
-        let mut stack = self.stacks.of_stack(trace, sample.stack);
-        if let Some(driver) = self.driver_of(sample.track as usize)
-            && let Some(own) = stack
-        {
-            let of_driver = sample_at(trace, driver, time.start).and_then(|it| it.stack);
-            let of_driver = self.stacks.of_stack(trace, of_driver);
-            stack = self
-                .stacks
-                .graft(self.stacks.python_part(of_driver), own, |_| true);
-        }
-        let evidence = if sample.is_exact { EXACT } else { 1 };
-        let awaits_worker = self.stacks.signs(stack).awaits_queue && !sample.state.is_runnable();
-        let mut rest_ns = ns;
-        if sample.state == ThreadState::Gil {
-            rest_ns -= self.charge_gil_holders(&time, ns);
-        } else if awaits_worker && self.charge_workers(stack, &time, ns) {
-            return;
-        }
-        self.add(
-            time.start,
-            stack,
-            Activity::Sampled(sample.state),
-            rest_ns,
-            evidence,
-        );
-    }
-
-    /// Notes who had the GIL. Returns the part of `ns` that is charged to their collections.
-    fn charge_gil_holders(&mut self, time: &Range<i64>, ns: i64) -> i64 {
-        let trace = self.view.trace;
-        let scale = ns as f64 / length(time).max(1) as f64;
-        let scaled = |part: &Range<i64>| (length(&overlap(part, time)) as f64 * scale) as i64;
-        let mut collecting_ns = 0;
-        for holder in self.gil_holders.clone() {
-            for (id, pause) in self.view.pauses.touching(holder, time.clone()) {
-                if pause.kind == PauseKind::Collection {
-                    let part_ns = scaled(&pause.stretch).min(ns - collecting_ns);
-                    collecting_ns += part_ns;
-                    let stack = self.stack_of_pause(id);
-                    let activity = Activity::Paused(pause.kind, id);
-                    self.add(time.start, stack, activity, part_ns, EXACT);
-                }
-            }
-            for sample in samples_touching(trace.samples_of(holder), time) {
-                if sample.has_gil
-                    && let Some(stack) = self.stacks.of_stack(trace, sample.stack)
-                {
-                    add(
-                        self.gil_totals.entry(stack).or_default(),
-                        scaled(&sample.stretch()),
-                    );
-                }
-            }
-        }
-        collecting_ns
-    }
-
-    /// Shares a wait for a batch among the workers that were making one. Those that are ahead have
-    /// filled their queues and wait themselves. Returns false if too little is known of them.
-    fn charge_workers(&mut self, waiting: Option<NodeId>, time: &Range<i64>, ns: i64) -> bool {
-        let trace = self.view.trace;
-        let mut at_work = Vec::new();
-        for &worker in &self.workers {
-            for sample in samples_touching(trace.samples_of(worker), time) {
-                let stack = self.stacks.of_stack(trace, sample.stack);
-                let own_signs = self.stacks.signs(stack);
-                if let Some(stack) =
-                    stack.filter(|_| own_signs.in_worker && !own_signs.awaits_queue)
-                {
-                    at_work.push((stack, sample, length(&overlap(&sample.stretch(), time))));
-                }
-            }
-        }
-        let weight_ns = sum(at_work.iter().map(|&(_, _, ns)| ns));
-        if weight_ns <= length(time) / 2 {
-            return false;
-        }
-        let mut path = waiting.into_iter().flat_map(|it| self.stacks.path_from(it));
-        let in_loader = path.find(|&it| !self.stacks.node(it).signs.awaits_queue);
-        drop(path);
-        for (stack, sample, part_ns) in at_work {
-            let stack = self.stacks.graft(in_loader, stack, |signs| signs.in_worker);
-            let collecting = self
-                .view
-                .pauses
-                .touching(sample.track as usize, sample.stretch());
-            let mut around = collecting.filter(|(_, it)| it.stretch.contains(&sample.start_ns));
-            let activity = match around.next() {
-                Some((id, pause)) => Activity::Paused(pause.kind, id),
-                None => Activity::Sampled(sample.state),
-            };
-            let share_ns = (ns as f64 * (part_ns as f64 / weight_ns as f64)) as i64;
-            let evidence = if sample.is_exact { EXACT } else { 1 };
-            self.add(time.start, stack, activity, share_ns, evidence);
-        }
-        true
     }
 
     /// A brief report has no use for short gaps, of which there may be millions.
@@ -368,24 +202,6 @@ impl<'a> Charger<'a> {
         add(&mut total.ns, ns);
         total.first_ns = total.first_ns.min(at_ns);
         total.samples = total.samples.saturating_add(samples);
-    }
-
-    fn empty_pools(&mut self) {
-        for (pool, is_long) in std::mem::take(&mut self.pools)
-            .into_iter()
-            .zip([false, true])
-        {
-            let has_enough = pool.samples.len() >= MIN_SAMPLES;
-            if has_enough {
-                self.share_out(&pool.samples, pool.covered_ns);
-            }
-            for (thread, stretch) in pool.stretches {
-                match has_enough {
-                    true => self.mark_explained(stretch, is_long),
-                    false => self.leave_to_spans(thread, stretch, is_long),
-                }
-            }
-        }
     }
 
     /// The time in which a helper has no span open goes to the driver.
