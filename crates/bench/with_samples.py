@@ -1,14 +1,18 @@
 """The workloads of the benchmark `sampling`.
 
-`loop [profiled]` prints the nanoseconds that a loop of Python takes. `threads SECONDS` keeps eight
-threads busy in stacks that keep changing, and prints its parent's memory in KiB each second.
+`loop [profiled]` prints the nanoseconds that a loop of Python takes. `pairs` prints how much slower
+its parent, `devprof record`, makes that loop. `threads SECONDS` keeps eight threads busy in stacks
+that keep changing, and prints its parent's memory in KiB each second.
 """
 
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import random
+import signal
+import statistics
 import sys
 import threading
 import time
@@ -17,17 +21,18 @@ from typing import Any
 
 DEPTH = 30
 ITEMS = 150_000
+PAIRS = 400
 
 
 def tokenize(text: str) -> list[str]:
     return [word.lower() for word in text.split()]
 
 
-def collate(depth: int) -> int:
+def collate(depth: int, items: int = ITEMS) -> int:
     """It makes many small objects, so that the collector and its hook run too."""
     if depth:
-        return collate(depth - 1)
-    batch = [{"id": index, "words": tokenize("A Few Short Words")} for index in range(ITEMS)]
+        return collate(depth - 1, items)
+    batch = [{"id": index, "words": tokenize("A Few Short Words")} for index in range(items)]
     return len(batch)
 
 
@@ -45,6 +50,26 @@ def loop(is_profiled: bool) -> None:
         print(time.perf_counter_ns() - start, flush=True)
         # Stopping PyTorch's profiler takes long, and is not measured.
         os._exit(0)
+
+
+def pairs() -> None:
+    """The machine's speed drifts by far more than sampling costs, so each pair takes only a moment."""
+    hooks = list(gc.callbacks)
+
+    def time_loop(is_recorded: bool) -> float:
+        os.kill(os.getppid(), signal.SIGCONT if is_recorded else signal.SIGSTOP)
+        gc.callbacks[:] = hooks if is_recorded else []
+        gc.collect()
+        start = time.perf_counter()
+        for _ in range(10):
+            collate(DEPTH, ITEMS // 30)
+        return time.perf_counter() - start
+
+    ratios = []
+    for _ in range(PAIRS):
+        alone = time_loop(is_recorded=False)
+        ratios.append(time_loop(is_recorded=True) / alone)
+    print(statistics.median(ratios))
 
 
 def wander(depth: int, noise: bytes) -> None:
@@ -82,5 +107,7 @@ def threads(seconds: int) -> None:
 
 if sys.argv[1] == "loop":
     loop("profiled" in sys.argv)
+elif sys.argv[1] == "pairs":
+    pairs()
 else:
     threads(int(sys.argv[2]))

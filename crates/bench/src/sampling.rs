@@ -11,9 +11,9 @@ use crate::command::{
 };
 use crate::rounds::{Candidate, compare, print_figure};
 
-const LOOP_ROUNDS: usize = 41;
-const LAUNCH_ROUNDS: usize = 41;
-const LAUNCHES: u64 = 100_000;
+const LOOP_ROUNDS: usize = 21;
+const LAUNCH_ROUNDS: usize = 151;
+const LAUNCHES: u64 = 50_000;
 const BUSY_SECONDS: usize = 60;
 /// Eight threads give this many samples in an hour, at the default rate.
 const SAMPLES_IN_AN_HOUR: f64 = 8.0 * 100.0 * 3600.0;
@@ -70,7 +70,21 @@ fn python_loop(folder: &Path) -> Result<()> {
         }),
     ];
     println!(" a loop of Python, 30 frames deep (target: 1.02 ×)");
-    compare(LOOP_ROUNDS, "ms", candidates)
+    compare(LOOP_ROUNDS, "ms", candidates)?;
+
+    let mut in_pairs = record(folder, &[])?;
+    in_pairs
+        .arg(torch_python_path())
+        .arg(script("with_samples.py"))
+        .arg("pairs");
+    let ratio = execute(&mut in_pairs)?.number()?;
+    print_figure(
+        "devprof record, stopped and continued in turn",
+        ratio,
+        3,
+        "×",
+    );
+    Ok(())
 }
 
 fn launches(folder: &Path) -> Result<()> {

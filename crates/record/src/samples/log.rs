@@ -14,7 +14,7 @@ const MAX_DECLARATIONS: usize = 200_000;
 const NONE: u32 = 0;
 
 /// One call on a stack.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub function: Arc<str>,
     /// The source file, or for native code with no line the library or the program.

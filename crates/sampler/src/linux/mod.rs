@@ -6,7 +6,7 @@
 //! | `cpus`, `quota` | Why a thread that is ready has no CPU |
 //! | `perf`, `memory` | The registers and the stack of a running thread, and of a waiting one |
 //! | `binary`, `frame_pointer`, `address_space` | Unwinding native stacks, and naming their frames |
-//! | `python`, `stack` | Python's stacks, and joining the two kinds |
+//! | `python`, `stack`, `recent_stacks` | Python's stacks, joining the two kinds, and catching fewer native ones |
 //! | `context`, `runnable`, `thread`, `process`, `tree` | Sampling one thread, one process and all processes |
 //! | `pace`, `sampling` | When to take the next sample, and the loop |
 
@@ -24,6 +24,7 @@ mod proc_file;
 mod process;
 mod python;
 mod quota;
+mod recent_stacks;
 mod runnable;
 mod sampling;
 mod scheduler;

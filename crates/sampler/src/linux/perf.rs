@@ -21,6 +21,8 @@ use super::proc_file::Permit;
 
 /// The event fires once the thread has run for this long.
 pub(super) const DELAY: Duration = Duration::from_micros(100);
+/// It fires this soon for a thread that may have its CPU for only a part of that time.
+const QUICK_PERIOD_NS: u64 = 50_000;
 /// An event that has not fired in time stays on at this slower pace, which costs the thread little.
 const SLOW_PERIOD_NS: u64 = 500_000;
 const STACK_BYTES: u32 = 32 << 10;
@@ -38,7 +40,7 @@ pub(super) struct Event {
     file: File,
     mapping: MmapRaw,
     is_on: bool,
-    is_slow: bool,
+    period_ns: u64,
     _permit: Permit,
 }
 
@@ -72,19 +74,20 @@ impl Event {
             mapping: MmapOptions::new().len(length).map_raw(&file)?,
             file,
             is_on: false,
-            is_slow: false,
+            period_ns: DELAY.as_nanos() as u64,
             _permit: permit,
         })
     }
 
     /// Asks for a sample, unless one is awaited already.
-    pub(super) fn switch_on(&mut self) {
+    pub(super) fn switch_on(&mut self, is_quick: bool) {
         if self.is_on {
             return;
         }
-        if std::mem::take(&mut self.is_slow) {
-            self.set_period(DELAY.as_nanos() as u64);
-        }
+        self.set_period(match is_quick {
+            true => QUICK_PERIOD_NS,
+            false => DELAY.as_nanos() as u64,
+        });
         self.tail().store(self.head(), Ordering::Release);
         self.is_on = true;
         // SAFETY: the descriptor is a perf event's.
@@ -98,21 +101,26 @@ impl Event {
         }
     }
 
-    /// Returns the sample that was asked for, if it has come, and then switches the event off.
+    /// Returns the sample that was asked for, if it has come, and then switches the event off. A
+    /// quick event is switched off in either case.
     pub(super) fn take(&mut self) -> Option<Snapshot> {
         if !self.is_on {
             return None;
         }
         let snapshot = first_sample(&self.unread_records());
-        if snapshot.is_some() {
+        // While an event is on, each context switch of its thread must start or stop a timer.
+        if snapshot.is_some() || self.period_ns == QUICK_PERIOD_NS {
             self.switch_off();
-        } else if !std::mem::replace(&mut self.is_slow, true) {
+        } else {
             self.set_period(SLOW_PERIOD_NS);
         }
         snapshot
     }
 
-    fn set_period(&self, period_ns: u64) {
+    fn set_period(&mut self, period_ns: u64) {
+        if std::mem::replace(&mut self.period_ns, period_ns) == period_ns {
+            return;
+        }
         // SAFETY: this request reads one number through the pointer that it is given.
         unsafe { ioctls::PERIOD(self.file.as_raw_fd(), &raw const period_ns as u64) };
     }

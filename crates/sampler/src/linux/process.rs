@@ -250,8 +250,9 @@ impl Process {
             let Some(thread) = self.threads.get_mut(id) else {
                 continue;
             };
-            if let Some(snapshot) = snapshot {
-                thread.add_snapshot(context, &mut self.space, snapshot);
+            match snapshot {
+                Some(snapshot) => thread.add_snapshot(context, &mut self.space, snapshot),
+                None => thread.miss_snapshot(),
             }
             thread.write_ready(context, now_ns);
         }

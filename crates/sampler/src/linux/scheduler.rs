@@ -22,6 +22,11 @@ impl Schedule {
         self.turns = u64::MAX;
     }
 
+    /// How often the thread has been given a CPU since an earlier reading.
+    pub(super) fn turns_since(&self, earlier: &Self) -> u64 {
+        self.turns.saturating_sub(earlier.turns)
+    }
+
     pub(super) fn parse(text: &str) -> Option<Self> {
         let mut numbers = text.split_whitespace().map(|word| word.parse().ok());
         Some(Self {

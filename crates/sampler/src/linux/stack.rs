@@ -18,6 +18,13 @@ pub(super) enum PythonPart {
 }
 
 impl PythonPart {
+    pub(super) fn innermost_frame(&self) -> Option<&Frame> {
+        match self {
+            Self::Read(stack) => stack.frames.last(),
+            Self::Unreadable => None,
+        }
+    }
+
     pub(super) fn has_gil(&self) -> bool {
         matches!(self, Self::Read(stack) if stack.has_gil)
     }

@@ -10,12 +10,15 @@ use super::context::Context;
 use super::memory::Snapshot;
 use super::perf::Event;
 use super::proc_file::ProcFile;
+use super::recent_stacks::{Line, RecentStacks};
 use super::runnable::{Progress, RunnableSamples, Unwritten};
 use super::scheduler::{Schedule, Status, Wait, parse_transfer_ns, state_of_wait};
 use super::stack::{self, PythonPart};
 
 /// A thread that has not run for this long is *dormant*. Less is read of it, and less kept open.
 const DORMANT_AFTER_NS: u64 = 1_000_000_000;
+/// A thread *switches often* if it gets a CPU more than once in this time.
+const OFTEN_NS: u64 = 1_000_000;
 
 /// What a look at a thread has found.
 pub(super) enum Change {
@@ -59,6 +62,10 @@ pub(super) struct Thread {
     event: Option<Event>,
     /// No event is asked for again before this time, since one was refused.
     retry_event_at_ns: u64,
+    switches_often: bool,
+    recent_stacks: RecentStacks,
+    /// Where it was when its native stack was last asked for.
+    asked_at: Line,
     runnable: RunnableSamples,
     standing: Option<Standing>,
 }
@@ -77,6 +84,9 @@ impl Thread {
             counters: None,
             event: None,
             retry_event_at_ns: 0,
+            switches_often: false,
+            recent_stacks: RecentStacks::default(),
+            asked_at: None,
             runnable: RunnableSamples::default(),
             standing: None,
         }
@@ -185,6 +195,8 @@ impl Thread {
     ) {
         self.identity.name.clone_from(&now.status.name);
         if let Some(before) = &self.counters {
+            let turns = now.schedule.turns_since(&before.schedule);
+            self.switches_often = turns > (now.at_ns - before.at_ns) / OFTEN_NS;
             let cpu = now.status.cpu;
             let without_cpu = if is_throttled {
                 ThreadState::Throttled
@@ -212,25 +224,50 @@ impl Thread {
         at_ns: u64,
         python: PythonPart,
     ) -> bool {
+        let line = python.innermost_frame().cloned();
+        // Native code has no line to go by, so its stacks are reused only where they cost most.
+        let may_reuse = line.is_some() || self.switches_often;
+        let reused = may_reuse.then(|| self.recent_stacks.reuse(&line)).flatten();
+        let mut native = reused.map(<[_]>::to_vec);
+        if native.is_none() && !self.ask_for_snapshot(context, at_ns, line) {
+            native = Some(Vec::new());
+        }
+        let has_asked = native.is_none();
+        self.runnable.push(Unwritten {
+            at_ns,
+            python,
+            native,
+            state: None,
+        });
+        has_asked
+    }
+
+    /// Returns false if the thread has no perf event.
+    fn ask_for_snapshot(&mut self, context: &mut Context, at_ns: u64, line: Line) -> bool {
         if self.event.is_none() && at_ns >= self.retry_event_at_ns {
             self.event = context.open_event(self.outer_id);
             self.retry_event_at_ns = at_ns + DORMANT_AFTER_NS;
         }
-        if let Some(event) = &mut self.event {
-            event.switch_on();
-        }
-        self.runnable.push(Unwritten {
-            at_ns,
-            python,
-            native: self.event.is_none().then(Vec::new),
-            state: None,
-        });
-        self.event.is_some()
+        let Some(event) = &mut self.event else {
+            return false;
+        };
+        event.switch_on(self.switches_often);
+        self.asked_at = line;
+        true
     }
 
     /// Returns the registers and the stack that were asked for, if they have come.
     pub(super) fn take_snapshot(&mut self) -> Option<Snapshot> {
         self.event.as_mut()?.take()
+    }
+
+    /// Makes do with an earlier stack for a thread that switches often, whose event is off again.
+    pub(super) fn miss_snapshot(&mut self) {
+        let earlier = self.recent_stacks.latest(&self.asked_at);
+        // With no Python frames, the next stack that is caught is better than none.
+        if self.switches_often && (earlier.is_some() || self.asked_at.is_some()) {
+            self.runnable.set_native(earlier.unwrap_or_default());
+        }
     }
 
     pub(super) fn add_snapshot(
@@ -241,6 +278,7 @@ impl Thread {
     ) {
         let frames = space.unwind(&mut context.binaries, snapshot);
         self.runnable.set_native(&frames);
+        self.recent_stacks.remember(self.asked_at.clone(), frames);
     }
 
     /// Writes the samples that are complete. With `u64::MAX` for the time, it writes all.
