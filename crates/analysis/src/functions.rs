@@ -8,10 +8,11 @@ use crate::labels::without_folders;
 /// PyTorch's and XLA's profilers give a file relative to Python's search path, or by its bare name,
 /// so that nothing in it says that it is installed.
 #[rustfmt::skip]
-const WELL_KNOWN_PACKAGES: [&str; 30] = [
+const WELL_KNOWN_PACKAGES: [&str; 32] = [
     "PIL/", "accelerate/", "asyncio/", "collections/", "concurrent/", "copy.py", "datasets/",
     "deepspeed/", "diffusers/", "enum.py", "importlib/", "inspect.py", "json/", "lightning/",
-    "logging/", "multiprocessing/", "numpy/", "os.py", "pandas/", "peft/", "pickle.py", "queue.py",
+    "logging/", "multiprocessing/", "numpy/", "os.py", "pandas/", "peft/", "pickle.py", "pjit.py",
+    "pxla.py", "queue.py",
     "safetensors/", "selectors.py", "subprocess.py", "tokenizers/", "torchvision/", "tqdm/",
     "transformers/", "typing.py",
 ];
@@ -24,6 +25,8 @@ const TENSOR_LIBRARIES: [&str; 9] = [
 /// Where no native stack is known, these parts of PyTorch stand for that arithmetic, as does any
 /// library inside a forward pass.
 const TENSOR_PACKAGES: [&str; 3] = ["torch/nn/", "torch/autograd/", "torch/optim/"];
+const CHILD_WAITS: [&str; 4] = ["wait4", "waitid", "waitpid", "system"];
+const EVENT_WAITS: [&str; 6] = ["accept", "epoll_wait", "poll", "recv", "recvfrom", "select"];
 
 pub(crate) fn is_python_file(file: &str) -> bool {
     file.ends_with(".py") || file.starts_with('<')
@@ -105,8 +108,12 @@ pub(crate) struct Signs {
     pub(crate) is_pythons_own: bool,
     pub(crate) is_importing: bool,
     pub(crate) is_saving: bool,
+    /// It waits for a child process.
+    pub(crate) awaits_child: bool,
+    /// It waits for a socket, a pipe or the timer of an event loop.
+    pub(crate) awaits_event: bool,
     /// It is inside a module's forward pass.
-    pub(crate) in_model: bool,
+    in_model: bool,
     /// It is inside a library of arithmetic, or its innermost Python frame stands for one.
     in_tensor_library: bool,
 }
@@ -117,13 +124,16 @@ impl Signs {
         let file = file.unwrap_or_default();
         self.is_pythons_own |=
             bare_name == PYTHON_STARTS_OR_ENDS || bare_name == "main" && is_pythons_site(file);
+        self.awaits_child |= file.ends_with("subprocess.py") || CHILD_WAITS.contains(&bare_name);
+        self.awaits_event |= file.ends_with("selectors.py") || EVENT_WAITS.contains(&bare_name);
         if !is_python_file(file) {
             self.in_tensor_library |= TENSOR_LIBRARIES.iter().any(|it| file.contains(it));
             return self;
         }
         let in_loader = file.contains("torch/utils/data/");
         self.has_python = true;
-        self.is_held = false;
+        // JAX waits for the device in this function.
+        self.is_held = bare_name == "try_to_block";
         self.in_loader |= in_loader;
         self.in_worker |= in_loader && bare_name == "_worker_loop";
         self.awaits_queue |= self.in_loader && bare_name == "get" && file.contains("queue");

@@ -62,6 +62,16 @@ fn cut(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]
 }
 
+/// Whether this is a pipe that nobody reads, as one is whose devprof was killed.
+pub fn is_abandoned(pipe: &Path) -> bool {
+    let mut options = File::options();
+    options
+        .write(true)
+        .custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW);
+    let outcome = options.open(pipe);
+    outcome.is_err_and(|error| error.raw_os_error() == Some(libc::ENXIO))
+}
+
 /// The end of the pipe that devprof holds.
 pub struct Receiver(File);
 

@@ -96,6 +96,25 @@ impl<'a> HostScope<'a> {
             .take(MAX_FUNCTIONS)
     }
 
+    /// What to do about a function that mostly waits for something outside its process.
+    pub(super) fn remedy_for_outside_wait(&self, culprit: &Culprit) -> Option<&'static str> {
+        let signs = |charge: &IdleCharge| self.stacks.signs(charge.stack);
+        if culprit.time_where(|it| signs(it).awaits_child) > culprit.ns / 2 {
+            Some(
+                "It waits for a child process. Make that faster, or start it earlier and go on \
+                  working meanwhile.",
+            )
+        } else if culprit.time_where(|it| signs(it).awaits_event) > culprit.ns / 2 {
+            Some(
+                "It waits for a socket, a pipe or an event loop's timer. Ask earlier, and go on \
+                  working meanwhile. If the program has nothing to do then, leave that time out \
+                  with --from and --to.",
+            )
+        } else {
+            None
+        }
+    }
+
     /// Says how long a function took, what it called, and in what state its thread was.
     pub(super) fn problem_of(&self, culprit: &Culprit, remedy: &'static str) -> Problem {
         let mut cases = Cases::default();
@@ -115,6 +134,10 @@ impl<'a> HostScope<'a> {
         message += &match cases.count {
             _ if self.timeline.is_none() => ".".into(),
             1 => ", in one gap.".into(),
+            // Samples do not fall in every gap.
+            count if culprit.time_where(|it| it.samples < u32::MAX) > culprit.ns / 2 => {
+                format!(", in at least {} gaps.", devprof_text::count(count))
+            }
             count => format!(", in {} gaps.", devprof_text::count(count)),
         };
         message += &culprit.calls_sentence();

@@ -22,7 +22,7 @@ const MIN_LONG_SAMPLED_NS: i64 = 25_000_000;
 /// When a process did its model's arithmetic.
 struct Work {
     busy: Intervals,
-    /// From the first work to the last, or without any, all the time that is known.
+    /// All the time that is sampled, or without samples from the first work to the last.
     extent: Range<i64>,
     min_long_ns: i64,
 }
@@ -41,6 +41,7 @@ pub(super) fn accounts(
         for period in view.periods.of_process(process) {
             let work = work_by_ops(view, period, &hosts[period], driver)
                 .or_else(|| work_by_samples(view, stacks, period, driver))
+                .map(|work| in_whole_run(view, stacks, period, driver, work))
                 .or_else(|| no_work(view, period, driver));
             if let Some(work) = work {
                 accounts.push(account(view, stacks, threads, period, driver, work));
@@ -133,8 +134,6 @@ fn work_by_samples(
     let trace = view.trace;
     let samples = samples_touching(trace.samples_of(driver), &view.periods[period].claims);
     let mut busy = Intervals::default();
-    let mut in_model = Intervals::default();
-    let mut in_python = Intervals::default();
     for sample in samples {
         let stack = stacks.of_stack(trace, sample.stack);
         let signs = stacks.signs(stack);
@@ -145,22 +144,43 @@ fn work_by_samples(
             .is_some();
         if signs.is_tensor_work() && sample.state != ThreadState::Io && !is_paused {
             busy.push(sample.stretch());
-            if signs.in_model {
-                in_model.push(sample.stretch());
-            }
-            if signs.has_python {
-                in_python.push(sample.stretch());
-            }
         }
     }
-    // The same libraries also make a model's weights as it starts, and free them as Python ends.
-    let mut extent = in_python.extent().or(busy.extent())?;
-    extent.start = in_model.extent().map_or(extent.start, |it| it.start);
     Some(Work {
-        extent,
+        extent: busy.extent()?,
         busy,
         min_long_ns: MIN_LONG_SAMPLED_NS,
     })
+}
+
+/// Widens the extent of a process with no steps to all that was sampled. Importing modules then
+/// counts as work, since every job that uses a framework begins with seconds of it.
+fn in_whole_run(
+    view: &View,
+    stacks: &mut HostStacks,
+    period: PeriodId,
+    driver: usize,
+    work: Work,
+) -> Work {
+    if !view.steps(period).is_empty() {
+        return work;
+    }
+    let claims = &view.periods[period].claims;
+    let mut extent = work.extent;
+    let mut busy = work.busy.stretches().to_vec();
+    for sample in samples_touching(view.trace.samples_of(driver), claims) {
+        extent = hull(extent, overlap(&sample.stretch(), claims));
+        let stack = stacks.of_stack(view.trace, sample.stack);
+        let signs = stacks.signs(stack);
+        if signs.is_importing || signs.is_pythons_own {
+            busy.push(sample.stretch());
+        }
+    }
+    Work {
+        busy: Intervals::union(busy),
+        extent,
+        min_long_ns: work.min_long_ns,
+    }
 }
 
 fn no_work(view: &View, period: PeriodId, driver: usize) -> Option<Work> {

@@ -104,7 +104,9 @@ impl Report {
         }
         let name = section.name;
         section.body.heading(format!("Nothing to show for {name}"));
-        if self.devices.is_empty() {
+        // These need no device.
+        let is_about_host = matches!(name, "findings" | "host-functions" | "idle-tree" | "pauses");
+        if self.devices.is_empty() && !is_about_host {
             section.body.note(NO_DEVICE_WORK);
         }
     }

@@ -5,6 +5,10 @@ use std::{fs, io};
 pub(super) const NO_SCHEDULER_TIMES: &str = "this kernel has no /proc/PID/schedstat, so a thread \
     that waits for a CPU is taken to be running";
 
+pub(super) const NO_PYTHON_HOOKS: &str = "a Python process had PYTHONPATH replaced, so its \
+    collections and compiles were not timed and count as its functions' own time; add to that \
+    variable instead, as in PYTHONPATH=.:$PYTHONPATH";
+
 fn kernel_setting(name: &str) -> Option<i32> {
     let text = fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?;
     text.trim().parse().ok()

@@ -101,15 +101,13 @@ impl Event {
         }
     }
 
-    /// Returns the sample that was asked for, if it has come, and then switches the event off. A
-    /// quick event is switched off in either case.
+    /// Returns the sample that was asked for, if it has come, and then switches the event off.
     pub(super) fn take(&mut self) -> Option<Snapshot> {
         if !self.is_on {
             return None;
         }
         let snapshot = first_sample(&self.unread_records());
-        // While an event is on, each context switch of its thread must start or stop a timer.
-        if snapshot.is_some() || self.period_ns == QUICK_PERIOD_NS {
+        if snapshot.is_some() {
             self.switch_off();
         } else {
             self.set_period(SLOW_PERIOD_NS);

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use devprof_record::launcher::Launcher;
+use devprof_record::pause_pipe;
 use devprof_record::samples::SampledThread;
 use devprof_record::sys::{ProcessStatus, steady_ns};
 
@@ -56,6 +57,9 @@ pub(super) struct Process {
     /// The threads that have run since they were last asked for their children.
     pub(super) possible_parents: Vec<u32>,
     round: usize,
+    reaped_ticks: Option<u64>,
+    /// It was given the pipe for pauses, and not the folder of the hooks that write to it.
+    lacks_hooks: bool,
 }
 
 /// Reads a variable of the environment that a process was started with.
@@ -63,6 +67,11 @@ pub(super) fn variable_of(environment: &[u8], name: &str) -> Option<String> {
     let mut entries = environment.split(|&byte| byte == 0);
     let value = entries.find_map(|it| it.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
     Some(String::from_utf8_lossy(value).into())
+}
+
+fn lacks_hooks(environment: &[u8]) -> bool {
+    let path = variable_of(environment, "PYTHONPATH").unwrap_or_default();
+    variable_of(environment, pause_pipe::VARIABLE).is_some() && !path.contains("/libdevprof-")
 }
 
 /// The id by which a process or a thread knows itself, in its own pid namespace.
@@ -103,6 +112,8 @@ impl Process {
             cgroup: quota::find_group(pid),
             possible_parents: Vec::new(),
             round: 0,
+            reaped_ticks: None,
+            lacks_hooks: lacks_hooks(&environment),
         })
     }
 
@@ -121,6 +132,7 @@ impl Process {
             return Outcome::Replaced;
         }
         if !changes.is_empty() {
+            self.count_reaped_time(context, &changes);
             self.sample_changed(context, changes);
         }
         Outcome::Sampled
@@ -183,6 +195,15 @@ impl Process {
             true
         });
         changes
+    }
+
+    /// Children that end before they are found use the CPUs too.
+    fn count_reaped_time(&mut self, context: &mut Context, changes: &[(u32, Change)]) {
+        let changed = changes.iter().filter_map(|(id, _)| self.threads.get(id));
+        if let Some(ticks) = changed.filter_map(Thread::reaped_ticks).max() {
+            let before = self.reaped_ticks.replace(ticks).unwrap_or(ticks);
+            context.cpus.add_reaped_ticks(ticks.saturating_sub(before));
+        }
     }
 
     fn is_throttled(&self, context: &mut Context, now_ns: u64) -> bool {
@@ -250,9 +271,8 @@ impl Process {
             let Some(thread) = self.threads.get_mut(id) else {
                 continue;
             };
-            match snapshot {
-                Some(snapshot) => thread.add_snapshot(context, &mut self.space, snapshot),
-                None => thread.miss_snapshot(),
+            if let Some(snapshot) = snapshot {
+                thread.add_snapshot(context, &mut self.space, snapshot);
             }
             thread.write_ready(context, now_ns);
         }
@@ -311,6 +331,9 @@ impl Process {
             }
             return None;
         };
+        if std::mem::take(&mut self.lacks_hooks) {
+            context.log.lock().warn(missing::NO_PYTHON_HOOKS);
+        }
         self.full_read_at_ns = now_ns;
         for (&id, thread) in &mut self.threads {
             thread.runs_python = id == self.pid || stacks.contains_key(&thread.identity.id);

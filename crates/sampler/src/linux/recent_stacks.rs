@@ -11,33 +11,40 @@ use super::address_space::NativeFrame;
 
 /// This many samples of a line are caught at first, and then one in this many.
 const SAMPLES_FOR_EACH_STACK: u32 = 4;
+/// Catching costs more in a thread with many context switches.
+const SAMPLES_IF_SWITCHING: u32 = 16;
 const MAX_LINES: usize = 256;
-
-/// A thread's innermost Python frame, if it has one.
-pub(super) type Line = Option<Frame>;
 
 /// For each line, how many samples it has had since its first native stack, and its latest.
 #[derive(Default)]
-pub(super) struct RecentStacks(FxHashMap<Line, (u32, Vec<NativeFrame>)>);
+pub(super) struct RecentStacks(FxHashMap<Frame, (u32, Vec<NativeFrame>)>);
 
 impl RecentStacks {
     /// Counts a sample. Returns a stack for it, unless it is due to be caught.
-    pub(super) fn reuse(&mut self, line: &Line) -> Option<&[NativeFrame]> {
+    pub(super) fn reuse(&mut self, line: &Frame, switches_often: bool) -> Option<&[NativeFrame]> {
         let (samples, stack) = self.0.get_mut(line)?;
         *samples = samples.wrapping_add(1);
-        let is_due = *samples < SAMPLES_FOR_EACH_STACK || *samples % SAMPLES_FOR_EACH_STACK == 0;
+        let is_due = match switches_often {
+            true => *samples % SAMPLES_IF_SWITCHING == 0,
+            false => *samples < SAMPLES_FOR_EACH_STACK || *samples % SAMPLES_FOR_EACH_STACK == 0,
+        };
         (!is_due).then_some(stack)
     }
 
-    pub(super) fn latest(&self, line: &Line) -> Option<&[NativeFrame]> {
-        self.0.get(line).map(|(_, stack)| &stack[..])
+    /// The stack of a line that has not been caught yet is empty.
+    pub(super) fn latest(&mut self, line: Frame) -> &[NativeFrame] {
+        self.stack_of(line)
     }
 
-    pub(super) fn remember(&mut self, line: Line, stack: Vec<NativeFrame>) {
+    pub(super) fn remember(&mut self, line: Frame, stack: Vec<NativeFrame>) {
+        *self.stack_of(line) = stack;
+    }
+
+    fn stack_of(&mut self, line: Frame) -> &mut Vec<NativeFrame> {
         if self.0.len() >= MAX_LINES && !self.0.contains_key(&line) {
             self.0.clear();
         }
-        self.0.entry(line).or_default().1 = stack;
+        &mut self.0.entry(line).or_default().1
     }
 }
 
@@ -48,9 +55,14 @@ mod tests {
     #[test]
     fn a_line_is_caught_each_time_at_first_and_then_now_and_then() {
         let mut recent = RecentStacks::default();
+        let line = Frame {
+            function: "step".into(),
+            file: None,
+            line: Some(1),
+        };
         let mut is_caught = || {
-            let is_due = recent.reuse(&None).is_none();
-            recent.remember(None, Vec::new());
+            let is_due = recent.reuse(&line, false).is_none();
+            recent.remember(line.clone(), Vec::new());
             is_due
         };
         let caught: Vec<u32> = (0..14).filter(|_| is_caught()).collect();

@@ -34,7 +34,7 @@ pub fn sample_until_stopped(job: Job) {
         }
         let is_wanted = now_ns >= window.start && !job.session.awaits_capture_range();
         if is_wanted {
-            context.cpus.update_if_due(now_ns);
+            context.cpus.begin_round(now_ns);
             // The memory of a running program can hold anything, and a library may panic on it.
             let _ = panic::catch_unwind(AssertUnwindSafe(|| tree.sample(&mut context)));
         } else {

@@ -44,6 +44,8 @@ pub(super) struct Status {
     letter: char,
     pub(super) user_ticks: u64,
     pub(super) kernel_ticks: u64,
+    /// The CPU time of the children that its process has waited for.
+    pub(super) reaped_ticks: u64,
     /// The addresses of the program's code and its first stack, which change with an `exec`.
     pub(super) image: [u64; 2],
     /// The CPU on which it runs or is queued.
@@ -62,6 +64,7 @@ impl Status {
             letter: fields.first()?.chars().next()?,
             user_ticks: field(14)?,
             kernel_ticks: field(15)?,
+            reaped_ticks: field(16)? + field(17)?,
             image: [field(26)?, field(28)?],
             cpu: field(39)? as usize,
         })

@@ -10,7 +10,7 @@ use super::context::Context;
 use super::memory::Snapshot;
 use super::perf::Event;
 use super::proc_file::ProcFile;
-use super::recent_stacks::{Line, RecentStacks};
+use super::recent_stacks::RecentStacks;
 use super::runnable::{Progress, RunnableSamples, Unwritten};
 use super::scheduler::{Schedule, Status, Wait, parse_transfer_ns, state_of_wait};
 use super::stack::{self, PythonPart};
@@ -19,10 +19,12 @@ use super::stack::{self, PythonPart};
 const DORMANT_AFTER_NS: u64 = 1_000_000_000;
 /// A thread *switches often* if it gets a CPU more than once in this time.
 const OFTEN_NS: u64 = 1_000_000;
+/// A perf event costs such a thread most. With no Python frames, it gets a sample only this often.
+const SLOW_PERIOD_NS: u64 = 200_000_000;
 
 /// What a look at a thread has found.
 pub(super) enum Change {
-    /// It waits as it did before.
+    /// It waits as it did before, or is not due for a sample.
     None,
     Runnable,
     /// It has run, and now waits. Where it waits is unknown if `/proc` refuses to say.
@@ -62,10 +64,16 @@ pub(super) struct Thread {
     event: Option<Event>,
     /// No event is asked for again before this time, since one was refused.
     retry_event_at_ns: u64,
+    /// How long it was found to have run, in this round and in the previous one.
+    run_in_round_ns: [u64; 2],
     switches_often: bool,
+    /// When its schedule was last read, and what that was.
+    last_schedule: (u64, Schedule),
+    /// Its latest runnable sample had a Python frame.
+    has_line: bool,
     recent_stacks: RecentStacks,
-    /// Where it was when its native stack was last asked for.
-    asked_at: Line,
+    /// Its innermost Python frame when its native stack was last asked for.
+    asked_at: Option<Frame>,
     runnable: RunnableSamples,
     standing: Option<Standing>,
 }
@@ -84,7 +92,10 @@ impl Thread {
             counters: None,
             event: None,
             retry_event_at_ns: 0,
+            run_in_round_ns: [0; 2],
             switches_often: false,
+            last_schedule: Default::default(),
+            has_line: false,
             recent_stacks: RecentStacks::default(),
             asked_at: None,
             runnable: RunnableSamples::default(),
@@ -95,6 +106,11 @@ impl Thread {
     pub(super) fn is_dormant(&self, now_ns: u64) -> bool {
         let changed_at_ns = self.counters.as_ref().map_or(now_ns, |it| it.at_ns);
         self.standing.is_some() && now_ns - changed_at_ns > DORMANT_AFTER_NS
+    }
+
+    /// The CPU time of the children that its process has waited for.
+    pub(super) fn reaped_ticks(&self) -> Option<u64> {
+        Some(self.counters.as_ref()?.status.reaped_ticks)
     }
 
     pub(super) fn image(&self) -> Option<[u64; 2]> {
@@ -122,9 +138,13 @@ impl Thread {
         let mut schedule = Schedule::default();
         if context.has_scheduler_times {
             schedule = self.schedule_file.read(Schedule::parse)?;
+            self.note_schedule(context, now_ns, schedule);
             let has_run = self.counters.as_ref().map(|it| it.schedule) != Some(schedule);
             if !has_run && self.standing.is_some() && !self.has_woken(now_ns) {
                 self.confirm(context, now_ns);
+                return Ok(Change::None);
+            }
+            if self.can_skip(now_ns) {
                 return Ok(Change::None);
             }
         }
@@ -149,6 +169,23 @@ impl Thread {
         self.settle(context, counters, is_runnable, is_throttled);
         self.end_standing(context);
         Ok(change)
+    }
+
+    /// Counts what the thread has run since the previous round, whether or not it gets a sample.
+    fn note_schedule(&mut self, context: &mut Context, now_ns: u64, schedule: Schedule) {
+        let (read_at_ns, earlier) = std::mem::replace(&mut self.last_schedule, (now_ns, schedule));
+        self.switches_often = schedule.turns_since(&earlier) > (now_ns - read_at_ns) / OFTEN_NS;
+        let run_ns = schedule.run_ns.saturating_sub(earlier.run_ns);
+        self.run_in_round_ns = [run_ns, self.run_in_round_ns[0]];
+        let cpu = self.counters.as_ref().map_or(0, |it| it.status.cpu);
+        context.cpus.add_own_time(cpu, run_ns);
+    }
+
+    /// Whether the last sample of a thread that switches often may stand for now.
+    fn can_skip(&self, now_ns: u64) -> bool {
+        let sampled_at_ns = self.counters.as_ref().map_or(0, |it| it.at_ns);
+        let is_in_native_code = self.standing.is_none() && !self.has_line;
+        self.switches_often && is_in_native_code && now_ns - sampled_at_ns < SLOW_PERIOD_NS
     }
 
     /// A thread that has been woken and has not had a CPU yet has the same counters as before.
@@ -195,18 +232,14 @@ impl Thread {
     ) {
         self.identity.name.clone_from(&now.status.name);
         if let Some(before) = &self.counters {
-            let turns = now.schedule.turns_since(&before.schedule);
-            self.switches_often = turns > (now.at_ns - before.at_ns) / OFTEN_NS;
             let cpu = now.status.cpu;
-            let without_cpu = if is_throttled {
-                ThreadState::Throttled
-            } else if context.cpus.is_contested(cpu, now.at_ns) {
-                ThreadState::Preempted
-            } else {
-                ThreadState::Queued
-            };
-            let mut progress = progress(before, &now, is_runnable, without_cpu);
-            context.cpus.add_own_time(cpu, progress.run_ns);
+            let mut progress = progress(before, &now, is_runnable);
+            if is_throttled {
+                progress.without_cpu = ThreadState::Throttled;
+            } else if context.cpus.is_contested(cpu) || context.cpus.is_alone(self.run_in_round_ns)
+            {
+                progress.without_cpu = ThreadState::Preempted;
+            }
             if !context.has_scheduler_times {
                 progress.run_ns = progress.elapsed_ns;
             }
@@ -225,9 +258,10 @@ impl Thread {
         python: PythonPart,
     ) -> bool {
         let line = python.innermost_frame().cloned();
-        // Native code has no line to go by, so its stacks are reused only where they cost most.
-        let may_reuse = line.is_some() || self.switches_often;
-        let reused = may_reuse.then(|| self.recent_stacks.reuse(&line)).flatten();
+        self.has_line = line.is_some();
+        let reused = line
+            .as_ref()
+            .and_then(|line| self.recent_stacks.reuse(line, self.switches_often));
         let mut native = reused.map(<[_]>::to_vec);
         if native.is_none() && !self.ask_for_snapshot(context, at_ns, line) {
             native = Some(Vec::new());
@@ -243,10 +277,12 @@ impl Thread {
     }
 
     /// Returns false if the thread has no perf event.
-    fn ask_for_snapshot(&mut self, context: &mut Context, at_ns: u64, line: Line) -> bool {
+    fn ask_for_snapshot(&mut self, context: &mut Context, at_ns: u64, line: Option<Frame>) -> bool {
         if self.event.is_none() && at_ns >= self.retry_event_at_ns {
             self.event = context.open_event(self.outer_id);
-            self.retry_event_at_ns = at_ns + DORMANT_AFTER_NS;
+            if self.event.is_none() {
+                self.retry_event_at_ns = at_ns + DORMANT_AFTER_NS;
+            }
         }
         let Some(event) = &mut self.event else {
             return false;
@@ -258,16 +294,17 @@ impl Thread {
 
     /// Returns the registers and the stack that were asked for, if they have come.
     pub(super) fn take_snapshot(&mut self) -> Option<Snapshot> {
-        self.event.as_mut()?.take()
-    }
-
-    /// Makes do with an earlier stack for a thread that switches often, whose event is off again.
-    pub(super) fn miss_snapshot(&mut self) {
-        let earlier = self.recent_stacks.latest(&self.asked_at);
-        // With no Python frames, the next stack that is caught is better than none.
-        if self.switches_often && (earlier.is_some() || self.asked_at.is_some()) {
-            self.runnable.set_native(earlier.unwrap_or_default());
+        let snapshot = self.event.as_mut()?.take();
+        // Even an event that is off adds to each context switch, and one that is on sets a timer.
+        if self.switches_often {
+            self.event = None;
+            if snapshot.is_none() {
+                let line = self.asked_at.clone();
+                let earlier = line.map(|line| self.recent_stacks.latest(line));
+                self.runnable.set_native(earlier.unwrap_or_default());
+            }
         }
+        snapshot
     }
 
     pub(super) fn add_snapshot(
@@ -278,7 +315,9 @@ impl Thread {
     ) {
         let frames = space.unwind(&mut context.binaries, snapshot);
         self.runnable.set_native(&frames);
-        self.recent_stacks.remember(self.asked_at.clone(), frames);
+        if let Some(line) = self.asked_at.clone() {
+            self.recent_stacks.remember(line, frames);
+        }
     }
 
     /// Writes the samples that are complete. With `u64::MAX` for the time, it writes all.
@@ -339,12 +378,7 @@ impl Thread {
     }
 }
 
-fn progress(
-    before: &Counters,
-    now: &Counters,
-    is_still_runnable: bool,
-    without_cpu: ThreadState,
-) -> Progress {
+fn progress(before: &Counters, now: &Counters, is_still_runnable: bool) -> Progress {
     let user_ticks = now
         .status
         .user_ticks
@@ -357,6 +391,6 @@ fn progress(
         is_in_kernel: (kernel_ticks != user_ticks).then_some(kernel_ticks > user_ticks),
         transfer_ns: now.transfer_ns.saturating_sub(before.transfer_ns),
         is_still_runnable,
-        without_cpu,
+        without_cpu: ThreadState::Queued,
     }
 }

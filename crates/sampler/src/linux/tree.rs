@@ -75,6 +75,8 @@ impl Tree {
         children.retain(|pid| !self.processes.contains_key(pid) && self.is_in_session(*pid));
         for (&pid, process) in &mut self.processes {
             let mut threads = std::mem::take(&mut process.possible_parents);
+            // The main thread inherits the children of a thread that ends.
+            threads.push(pid);
             threads.sort_unstable();
             threads.dedup();
             children.extend(threads.into_iter().flat_map(|id| children_of(pid, id)));

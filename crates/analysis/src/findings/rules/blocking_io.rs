@@ -17,5 +17,6 @@ const REMEDY: &str = "Read ahead or write behind in another thread, move less, o
 
 fn check(host: &HostScope) -> Vec<Problem> {
     let culprits = host.named_culprits(true);
-    culprits.map(|it| host.problem_of(it, REMEDY)).collect()
+    let remedy = |culprit| host.remedy_for_outside_wait(culprit).unwrap_or(REMEDY);
+    culprits.map(|it| host.problem_of(it, remedy(it))).collect()
 }

@@ -11,8 +11,8 @@ use crate::labels::{listed, time};
 
 pub(super) const RULE: Rule = Rule {
     name: "host_function",
-    holds_when: "In gaps of 1 ms or more, the thread that the device waited for was in one of your \
-                 functions, or in what that called",
+    holds_when: "In gaps of 1 ms or more, the thread that the device waited for was in one function, \
+                 or in what that called. It is one of yours, if the stack has any",
     cost: "That idle time",
     checks: &[Check::Functions(check)],
 };
@@ -34,6 +34,12 @@ fn remedy(host: &HostScope, culprit: &Culprit) -> &'static str {
     let in_loader = culprit.time_where(|it| host.stacks.signs(it.stack).in_loader);
     if in_loader > culprit.ns / 2 {
         "Make it faster, do its work once ahead of time, or give the loader more workers."
+    } else if let Some(remedy) = host.remedy_for_outside_wait(culprit) {
+        remedy
+    } else if is_framework_op(host, culprit) {
+        "This is the framework's own work on the host. Call it less often or on fewer tensors. If \
+         only its first call is slow, leave that out with --from. To see which line calls it, give \
+         torch.profiler with_stack=True."
     } else if is_mostly(ThreadState::Asleep) {
         "Remove the sleep, or wait in another thread. If the program has nothing to do then, leave \
          that time out with --from and --to."
@@ -45,6 +51,13 @@ fn remedy(host: &HostScope, culprit: &Culprit) -> &'static str {
     } else {
         "Make it faster, call it less often, or run it in another process."
     }
+}
+
+fn is_framework_op(host: &HostScope, culprit: &Culprit) -> bool {
+    host.stacks
+        .function_of(culprit.frame)
+        .name
+        .starts_with("aten::")
 }
 
 /// Functions that are too small for findings of their own may be large together.

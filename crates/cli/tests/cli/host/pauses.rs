@@ -70,3 +70,20 @@ fn the_environments_own_sitecustomize_runs_and_its_errors_are_shown() {
     let (ran, _) = sandbox.record(&[], &[&python, "-c", "pass"]);
     assert_says(&ran.stderr, &["no_such_module"]);
 }
+
+#[test]
+fn the_hooks_hide_none_of_the_programs_own_modules() {
+    let sandbox = Sandbox::new();
+    sandbox.write("struct.py", "MINE = 1");
+    sandbox.write("main.py", "import struct; print(struct.MINE)");
+    let (ran, _) = sandbox.record(&[], &[&needs!(tool("python3")), "main.py"]);
+    assert_eq!(ran.stdout, "1\n");
+}
+
+#[test]
+fn a_script_that_replaces_pythonpath_gets_a_warning() {
+    let python = needs!(tool("python3"));
+    let script = format!("PYTHONPATH=. {python} -c 'import time; time.sleep(1.5)'");
+    let (_, report) = Sandbox::new().record(&[], &["sh", "-c", &script]);
+    assert_says(&report["capture"]["warnings"], &["PYTHONPATH replaced"]);
+}

@@ -335,3 +335,44 @@ first(); fill(3); last()
         assert!(number(&function(&report, name)["idle_ns"]) > 0);
     }
 }
+
+#[test]
+fn the_child_of_a_thread_that_has_ended_is_sampled() {
+    const SCRIPT: &str = "
+import subprocess, sys, threading, time
+start = lambda: subprocess.Popen([sys.executable, 'spin.py'])
+time.sleep(0.5)
+threading.Timer(0.2, start).start()
+time.sleep(3)
+";
+    let sandbox = Sandbox::new();
+    sandbox.write("spin.py", SPIN_AND_NAP);
+    let (_, report) = sandbox.record(&[], &[&needs!(tool("python3")), "-c", SCRIPT]);
+    assert!(number(&function(&report, "spin")["idle_ns"]) > 500_000_000);
+}
+
+#[test]
+fn with_no_device_the_time_around_the_arithmetic_is_charged_too() {
+    const SCRIPT: &str = "
+import time, numpy
+def prepare(): time.sleep(1)
+def save(): time.sleep(1)
+prepare()
+end = time.monotonic() + 1
+while time.monotonic() < end: numpy.ones((500, 500)) @ numpy.ones((500, 500))
+save()
+";
+    let (_, report) = Sandbox::new().record(&[], &[&needs!(python("numpy")), "-c", SCRIPT]);
+    for name in ["prepare", "save"] {
+        assert!(number(&function(&report, name)["asleep_ns"]) > 800_000_000);
+    }
+}
+
+#[test]
+fn a_pipe_that_a_killed_recording_left_is_removed_by_the_next() {
+    let sandbox = Sandbox::new();
+    let script = "mkdir -p tmp/devprof-pauses-old; mkfifo tmp/devprof-pauses-old/pipe; \
+                  touch -d '1 hour ago' tmp/devprof-pauses-old; \
+                  TMPDIR=$PWD/tmp $0 record -q -o trace -- true; ls tmp";
+    assert_eq!(sandbox.run(&["sh", "-c", script, DEVPROF]).ok().stdout, "");
+}

@@ -26,7 +26,7 @@ def _time_pauses() -> None:
         from . import compilers, library
 
         library.time_collections()
-    except (ImportError, OSError, KeyError, ValueError):
+    except (ImportError, AttributeError, OSError, KeyError, ValueError):
         # This Python has no ctypes, or cannot load the library. It is still sampled.
         return
     compilers.install()

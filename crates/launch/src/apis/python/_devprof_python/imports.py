@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.machinery
 import sys
 
 # Importing `typing` would slow the start of every Python process.
@@ -56,9 +55,10 @@ def after_import(name: str, hook: Callable[[ModuleType], None]) -> None:
 
 def import_from(name: str, folder: str) -> None:
     """Imports a module from a folder that is not on `sys.path`."""
+    from importlib.machinery import PathFinder
     from importlib.util import module_from_spec
 
-    spec = importlib.machinery.PathFinder.find_spec(name, [folder])
+    spec = PathFinder.find_spec(name, [folder])
     if spec is not None and spec.loader is not None:
         module = module_from_spec(spec)
         sys.modules[name] = module
