@@ -24,9 +24,9 @@ def collate(texts: list[list[str]]) -> tuple[torch.Tensor, torch.Tensor]:
 
 def main() -> None:
     torch.set_num_threads(1)
-    texts = [random.choices(WORDS, k=4) for _ in range(160)]
+    texts = [random.choices(WORDS, k=4) for _ in range(640)]
     loader = DataLoader(texts, batch_size=8, collate_fn=collate, num_workers=1)
-    model = nn.Sequential(nn.EmbeddingBag(len(WORDS), 2048), nn.Linear(2048, CLASSES))
+    model = nn.Sequential(nn.EmbeddingBag(len(WORDS), 256), nn.Linear(256, CLASSES))
     optimizer = torch.optim.Adam(model.parameters())
     for tokens, labels in loader:
         optimizer.zero_grad()

@@ -82,7 +82,9 @@ impl<'a> HostScope<'a> {
     pub(super) fn is_worth_naming(&self, culprit: &Culprit) -> bool {
         let mut min_share = self.part.view.options.min_cost;
         if self.timeline.is_none() {
-            min_share *= MIN_SHARE_ON_CPU / crate::Options::default().min_cost;
+            // A lower --min-cost than the default lowers this bar in proportion.
+            let lowering = (min_share / crate::Options::default().min_cost).min(1.0);
+            min_share = min_share.max(MIN_SHARE_ON_CPU * lowering);
         }
         culprit.is_certain() && self.share_of(culprit.ns) >= min_share
     }

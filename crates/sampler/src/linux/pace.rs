@@ -1,7 +1,7 @@
 //! Decides when to take the next round of samples.
 
 use std::num::NonZero;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -28,6 +28,8 @@ pub(super) struct Pace {
     max_share: f64,
     mean_cost: Duration,
     cpu_time: Duration,
+    /// When the latest round was due.
+    due: Instant,
     random: SmallRng,
 }
 
@@ -44,6 +46,7 @@ impl Pace {
             max_share: MAX_SHARE,
             mean_cost: Duration::ZERO,
             cpu_time: thread_cpu_time(),
+            due: Instant::now(),
             random: SmallRng::seed_from_u64(seed),
         }
     }
@@ -61,8 +64,15 @@ impl Pace {
         let cost = cpu_time - std::mem::replace(&mut self.cpu_time, cpu_time);
         let cost = cost.min(self.mean_cost.max(USUAL_COST).mul_f64(MAX_COST_RATIO));
         self.mean_cost = self.mean_cost.mul_f64(1.0 - SMOOTHING) + cost.mul_f64(SMOOTHING);
-        let wait = self.period().saturating_sub(self.mean_cost);
-        wait.mul_f64(self.random.random_range(0.5..1.5))
+        // A round may have had to wait for a CPU until a phase of the program ended. If the next were
+        // timed from then, it would always miss a brief phase that follows.
+        let now = Instant::now();
+        let interval = self.period().mul_f64(self.random.random_range(0.5..1.5));
+        self.due += interval;
+        if self.due < now {
+            self.due = now + interval.mul_f64(self.random.random());
+        }
+        self.due - now
     }
 }
 

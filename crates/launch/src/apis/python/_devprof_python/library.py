@@ -36,6 +36,4 @@ def time_collections() -> None:
 def report_compile(seconds: float, name: str, reason: str = "") -> None:
     """Reports a compile that has just ended."""
     length_ns = max(0, int(seconds * 1e9))
-    _compiled(
-        length_ns, name.encode(errors="replace"), reason.encode(errors="replace")
-    )
+    _compiled(length_ns, name.encode(errors="replace"), reason.encode(errors="replace"))
