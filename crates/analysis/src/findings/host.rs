@@ -160,6 +160,7 @@ impl<'a> HostScope<'a> {
         for &charge in self.account.steady_charges() {
             if let Activity::Paused(kind, id) = charge.activity
                 && kind == wanted
+                && !self.stacks.signs(charge.stack).is_pythons_own
             {
                 let first = by_id.entry(id).or_insert(IdleCharge { ns: 0, ..charge });
                 add(&mut first.ns, charge.ns);

@@ -76,7 +76,9 @@ fn the_hooks_hide_none_of_the_programs_own_modules() {
     let sandbox = Sandbox::new();
     sandbox.write("struct.py", "MINE = 1");
     sandbox.write("main.py", "import struct; print(struct.MINE)");
-    let (ran, _) = sandbox.record(&[], &[&needs!(tool("python3")), "main.py"]);
+    // No package is installed for this Python, so nothing else imports modules as it starts.
+    let python = needs!(tool(&test_tool("python-3.13/bin/python")));
+    let (ran, _) = sandbox.record(&[], &[&python, "main.py"]);
     assert_eq!(ran.stdout, "1\n");
 }
 
