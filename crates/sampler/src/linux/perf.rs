@@ -2,8 +2,8 @@
 //! the ring and its records.
 //!
 //! The event is on only from the moment at which a sample is wanted until it has one. So the sample
-//! belongs with the Python stack that was read just before, and the thread's context switches cost
-//! nothing more. `PERF_EVENT_IOC_REFRESH` would switch it off sooner, but is avoided: with a
+//! belongs with the Python stack that was read just before, and the thread's context switches set
+//! no timer in between. `PERF_EVENT_IOC_REFRESH` would switch it off sooner, but is avoided: with a
 //! software clock, it hangs the whole machine on some releases of Linux 6.16 and 6.17.
 
 use std::fs::File;

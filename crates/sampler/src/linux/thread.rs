@@ -20,7 +20,7 @@ const DORMANT_AFTER_NS: u64 = 1_000_000_000;
 /// A thread *switches often* if it gets a CPU more than once in this time.
 const OFTEN_NS: u64 = 1_000_000;
 /// A perf event costs such a thread most. With no Python frames, it gets a sample only this often.
-const SLOW_PERIOD_NS: u64 = 200_000_000;
+const SPARSE_SAMPLE_PERIOD_NS: u64 = 200_000_000;
 
 /// What a look at a thread has found.
 pub(super) enum Change {
@@ -185,7 +185,7 @@ impl Thread {
     fn can_skip(&self, now_ns: u64) -> bool {
         let sampled_at_ns = self.counters.as_ref().map_or(0, |it| it.at_ns);
         let is_in_native_code = self.standing.is_none() && !self.has_line;
-        self.switches_often && is_in_native_code && now_ns - sampled_at_ns < SLOW_PERIOD_NS
+        self.switches_often && is_in_native_code && now_ns - sampled_at_ns < SPARSE_SAMPLE_PERIOD_NS
     }
 
     /// A thread that has been woken and has not had a CPU yet has the same counters as before.
@@ -262,11 +262,14 @@ impl Thread {
         let reused = line
             .as_ref()
             .and_then(|line| self.recent_stacks.reuse(line, self.switches_often));
-        let mut native = reused.map(<[_]>::to_vec);
-        if native.is_none() && !self.ask_for_snapshot(context, at_ns, line) {
-            native = Some(Vec::new());
-        }
-        let has_asked = native.is_none();
+        let reused = reused.map(|frames| frames.to_vec());
+        let has_asked = reused.is_none() && self.ask_for_snapshot(context, at_ns, line);
+        // A stack that was asked for is filled in when it comes.
+        let native = if has_asked {
+            None
+        } else {
+            Some(reused.unwrap_or_default())
+        };
         self.runnable.push(Unwritten {
             at_ns,
             python,

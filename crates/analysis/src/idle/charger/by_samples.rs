@@ -1,9 +1,9 @@
 //! Charges a thread's time by its samples.
 //!
 //! A sample that is not exact says what the thread did at one instant. It counts only if the device
-//! was waiting at that instant, since the rest of its time may well have been busy. Those that count
-//! share the time that such samples cover. In a gap that has several, they share that gap's, and all
-//! other gaps are pooled.
+//! was waiting at that instant, since the rest of its time may well have been busy. A gap with
+//! enough such samples is divided among them. The other gaps are pooled, and their total is divided
+//! among all of their samples.
 
 use std::ops::Range;
 
@@ -39,7 +39,10 @@ impl Charger<'_> {
                 self.charge_to_sample(sample, part.clone(), length(&part));
                 self.mark_explained(part, is_long);
             } else {
-                counted.extend((part.start == sample.start_ns).then_some(*sample));
+                let was_taken_in_stretch = part.start == sample.start_ns;
+                if was_taken_in_stretch {
+                    counted.push(*sample);
+                }
                 covered.push(part);
             }
         }
