@@ -129,7 +129,8 @@ fn findings_and_models(part: &Part, scope: Scope) -> (Findings, Models) {
     if part.view.options.brief {
         return (Findings::of(part).0, Models::default());
     }
-    let ((findings, mends), built) = rayon::join(|| Findings::of(part), || scope.build(part));
+    // The graph is built on one thread and takes longest, so it starts first.
+    let (built, (findings, mends)) = rayon::join(|| scope.build(part), || Findings::of(part));
     (findings, Models::of(part, built, &mends, scope))
 }
 

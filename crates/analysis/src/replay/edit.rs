@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::graph::NodeId;
+use super::graph::{Graph, NodeId, Process};
 use crate::mend::Remaining;
 
 /// A part of one node's time, which is scaled.
@@ -49,6 +49,32 @@ impl Edit {
             && self.unblocked.is_empty()
             && self.undelayed.is_empty()
             && self.mended_straggler.is_none()
+    }
+
+    /// No mean step gets shorter by more than all the time that the edit touches. Removing an edge can
+    /// gain any amount.
+    pub(crate) fn most_gain_ns(&self, graph: &Graph) -> f64 {
+        if !self.unblocked.is_empty()
+            || !self.undelayed.is_empty()
+            || self.mended_straggler.is_some()
+        {
+            return f64::INFINITY;
+        }
+        let whole_nodes = self.scaled.iter().chain(&self.overlapped);
+        let whole_ns: f64 = whole_nodes
+            .map(|&(node, _)| graph.nodes[node as usize].ns)
+            .sum();
+        let parts_ns: f64 = self
+            .scaled_parts
+            .iter()
+            .map(|it| it.time.end - it.time.start)
+            .sum();
+        let fewest_steps = graph
+            .processes
+            .iter()
+            .map(Process::divisor)
+            .reduce(f64::min);
+        (whole_ns + parts_ns) / fewest_steps.unwrap_or(1.0)
     }
 
     /// Adds an edit of a graph whose nodes now begin at `first_node`.

@@ -1,7 +1,7 @@
 //! Turns what a change does to a trace into what it does to that trace's graph.
 
-use std::cell::OnceCell;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use devprof_trace::{Kind, PauseKind};
 
@@ -22,7 +22,7 @@ const MIN_CPU_OP_NS: i64 = 100_000;
 pub(crate) struct Editor<'a> {
     part: &'a Part<'a>,
     built: &'a Built,
-    activities: OnceCell<Activities>,
+    activities: OnceLock<Activities>,
 }
 
 impl<'a> Editor<'a> {
@@ -30,7 +30,7 @@ impl<'a> Editor<'a> {
         Self {
             part,
             built,
-            activities: OnceCell::new(),
+            activities: OnceLock::new(),
         }
     }
 
@@ -214,16 +214,13 @@ impl<'a> Editor<'a> {
     /// A graph cannot hold a wait, or a stretch that is long enough to be work of the host's own.
     fn capture_graphs(&self, edit: &mut Edit) {
         for (&thread, nodes) in &self.built.threads {
-            let threads = [&[thread], &nodes.helpers[..]].concat();
+            let long_ops = self.long_ops(&[&[thread], &nodes.helpers[..]].concat());
             let rows_of_launches = nodes
                 .segments
                 .split(|it| !it.is_between_launches || length(&it.time) >= MIN_LONG_NS);
             let captured = rows_of_launches.filter(|it| it.len() >= MIN_LAUNCHES_IN_GRAPH);
             for segment in captured.flatten() {
-                let own_work = share(
-                    self.time_in_cpu_ops(&threads, &segment.time),
-                    length(&segment.time),
-                );
+                let own_work = share(time_in_ops(&long_ops, &segment.time), length(&segment.time));
                 let remaining =
                     Remaining::AFTER_REMEDY.of_share(1.0 - own_work.unwrap_or(0.0) as f32);
                 edit.scaled.push((segment.node, remaining));
@@ -231,24 +228,35 @@ impl<'a> Editor<'a> {
         }
     }
 
-    /// The time between two launches that is in long ops. Those launch nothing, and so compute on the CPU.
-    #[inline]
-    fn time_in_cpu_ops(&self, threads: &[usize], time: &Range<i64>) -> i64 {
-        if length(time) < MIN_CPU_OP_NS {
-            return 0;
-        }
+    /// The ops of some threads that are long enough to compute on the CPU, in the order of their starts.
+    fn long_ops(&self, threads: &[usize]) -> Vec<Range<i64>> {
         let view = self.part.view;
         let spans = &view.trace.spans;
-        let rows = threads
-            .iter()
-            .flat_map(|&it| view.tree.rows_starting_in(it, time.clone()));
-        let ops = rows.filter(|&row| {
-            spans.kind[row] == Kind::Op
-                && spans.duration[row] >= MIN_CPU_OP_NS
-                && spans.end(row) <= time.end
-        });
-        Intervals::union(ops.map(|row| spans.stretch(row)).collect()).time_in(time)
+        let rows = threads.iter().flat_map(|&thread| view.tree.rows(thread));
+        let is_long_op =
+            |&row: &usize| spans.duration[row] >= MIN_CPU_OP_NS && spans.kind[row] == Kind::Op;
+        let mut ops: Vec<Range<i64>> = rows
+            .filter(is_long_op)
+            .map(|row| spans.stretch(row))
+            .collect();
+        ops.sort_by_key(|op| op.start);
+        ops
     }
+}
+
+/// The time that some ops take which lie wholly between two launches. They launch nothing, and so
+/// compute on the CPU.
+#[inline]
+fn time_in_ops(ops: &[Range<i64>], between_launches: &Range<i64>) -> i64 {
+    if length(between_launches) < MIN_CPU_OP_NS {
+        return 0;
+    }
+    let later = &ops[ops.partition_point(|op| op.start < between_launches.start)..];
+    let begun = later
+        .iter()
+        .take_while(|op| op.start < between_launches.end);
+    let inside = begun.filter(|op| op.end <= between_launches.end);
+    Intervals::union(inside.cloned().collect()).time_in(between_launches)
 }
 
 fn segments_touching<'n>(

@@ -201,6 +201,10 @@ impl Graph {
     /// Adds another part's graph beside this one. The ids of its nodes grow by the number of nodes
     /// that were here.
     pub(crate) fn append(&mut self, mut other: Self) {
+        if self.processes.is_empty() {
+            *self = other;
+            return;
+        }
         let nodes = self.nodes.len() as NodeId;
         for node in &mut other.nodes {
             node.lane += self.lanes.len() as LaneId;

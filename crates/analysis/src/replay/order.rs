@@ -1,12 +1,28 @@
 //! Puts a graph's nodes in an order in which each comes after all that it waits for.
 
-use super::graph::{Edge, Graph, NodeId};
+use super::graph::{Edge, EdgeKind, Graph, NodeId};
+
+/// An [`Edge`], as the node that it leads to has it. A replay is as fast as these can be read from memory.
+#[derive(Clone, Copy)]
+pub(super) struct Incoming {
+    pub(super) from: NodeId,
+    pub(super) lag_ns: f64,
+    pub(super) kind: EdgeKind,
+}
+
+impl Incoming {
+    const SAYS_NOTHING: Self = Self {
+        from: Edge::ORIGIN,
+        lag_ns: f64::NEG_INFINITY,
+        kind: EdgeKind::Order,
+    };
+}
 
 /// The nodes in order, each with the edges that lead to it.
 pub(super) struct Order {
     pub(super) nodes: Vec<NodeId>,
     /// They are grouped by the node that they lead to.
-    edges: Vec<Edge>,
+    edges: Vec<Incoming>,
     /// For each node, where its group begins. One more entry ends the last.
     first_edges: Vec<u32>,
 }
@@ -30,10 +46,16 @@ impl Order {
             first_edges[node] += first_edges[node - 1];
         }
         // Each group is filled from its end, which leaves its entry at its beginning.
-        let mut edges = unsorted.clone();
-        for edge in unsorted.into_iter().rev() {
-            first_edges[edge.to as usize] -= 1;
-            edges[first_edges[edge.to as usize] as usize] = edge;
+        let mut edges = vec![Incoming::SAYS_NOTHING; unsorted.len()];
+        for Edge {
+            from,
+            to,
+            lag_ns,
+            kind,
+        } in unsorted.into_iter().rev()
+        {
+            first_edges[to as usize] -= 1;
+            edges[first_edges[to as usize] as usize] = Incoming { from, lag_ns, kind };
         }
         let mut order = Self {
             nodes: Vec::with_capacity(graph.nodes.len()),
@@ -45,7 +67,7 @@ impl Order {
     }
 
     #[inline]
-    pub(super) fn edges_to(&self, node: NodeId) -> &[Edge] {
+    pub(super) fn edges_to(&self, node: NodeId) -> &[Incoming] {
         let node = node as usize;
         &self.edges[self.first_edges[node] as usize..self.first_edges[node + 1] as usize]
     }
@@ -71,10 +93,7 @@ impl Order {
                 let from = edge.from as usize;
                 match visits.get(from) {
                     Some(Visit::NotYet) => path.push((from, self.first_edges[from] as usize)),
-                    Some(Visit::Open) => {
-                        edge.from = Edge::ORIGIN;
-                        edge.lag_ns = f64::NEG_INFINITY;
-                    }
+                    Some(Visit::Open) => *edge = Incoming::SAYS_NOTHING,
                     Some(Visit::Done) | None => {}
                 }
             }

@@ -90,6 +90,9 @@ impl Replay<'_> {
 
     /// Gives the time of each lane that limits its window to the things that it does, in proportion.
     fn add_limiting_lanes(&self, limiting_ns: &[f64], totals: &mut Totals) {
+        if limiting_ns.iter().all(|&ns| ns == 0.0) {
+            return;
+        }
         let mut loads = vec![[0.0; Spent::COUNT]; limiting_ns.len()];
         for (node, ns) in self.replayer.graph.nodes.iter().zip(&self.durations) {
             loads[node.lane as usize][node.spent as usize] += ns;
@@ -116,11 +119,11 @@ impl Replay<'_> {
             totals.spent[spent as usize] += cursor.back_to(self.start_of(node));
             let edges = self.replayer.order.edges_to(node).iter();
             let own = edges.filter(|edge| edge.kind != EdgeKind::AllArrived);
-            let Some(edge) = own.max_by(|a, b| self.earliest_by(a).total_cmp(&self.earliest_by(b)))
-            else {
+            let timed = own.map(|edge| (edge, self.earliest_by(edge, node)));
+            let Some((edge, earliest)) = timed.max_by(|a, b| a.1.total_cmp(&b.1)) else {
                 break;
             };
-            totals.spent[spent as usize] += cursor.back_to(self.earliest_by(edge));
+            totals.spent[spent as usize] += cursor.back_to(earliest);
             let lag_ns = cursor.back_to(
                 self.releases
                     .get(edge.from as usize)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::durations;
 use super::edit::Edit;
 use super::graph::{Edge, EdgeKind, Graph, LaneId, NodeId, Spent};
-use super::order::Order;
+use super::order::{Incoming, Order};
 use crate::mend::Outcome;
 
 /// A graph that is ready to be replayed many times.
@@ -27,14 +27,19 @@ struct Freedoms {
     is_undelayed: bool,
 }
 
+/// The time of a lane's nodes. Overlapped work has moved to queues of its own, with one for each
+/// [`Spent`]. The last entry is for the work that stays.
+type LaneLoad = [f64; Spent::COUNT + 1];
+
 /// When everything happens in one replay.
 pub(crate) struct Replay<'r> {
     pub(super) replayer: &'r Replayer,
     outcome: Outcome,
     /// How long each node takes.
     pub(crate) durations: Vec<f64>,
-    /// For each node, how long it holds up those after it. Only an overlapped node takes longer.
-    pub(super) holds: Vec<f64>,
+    /// For each node, how long it holds up those after it. Only an overlapped node takes longer, so
+    /// this is empty while there is none.
+    holds: Vec<f64>,
     /// For each node, when those after it can go on. That is its end, unless it is overlapped.
     pub(super) releases: Vec<f64>,
     freedoms: Vec<Freedoms>,
@@ -67,8 +72,8 @@ impl Replayer {
         let mut replay = Replay {
             replayer: self,
             outcome,
-            holds: durations.clone(),
-            releases: vec![0.0; durations.len()],
+            holds: Vec::new(),
+            releases: Vec::new(),
             freedoms: vec![Freedoms::default(); durations.len()],
             durations,
             mended_straggler: edits.iter().find_map(|edit| edit.mended_straggler),
@@ -77,16 +82,18 @@ impl Replayer {
         for edit in edits {
             replay.free_nodes(edit);
         }
-        for &node in &self.order.nodes {
-            replay.releases[node as usize] = replay.find_start(node) + replay.holds[node as usize];
-        }
-        replay.busiest_lanes = replay.find_busiest_lanes();
+        let mut loads = vec![LaneLoad::default(); self.graph.lanes.len()];
+        replay.releases = replay.find_releases(&mut loads);
+        replay.busiest_lanes = replay.find_busiest_lanes(&loads);
         replay
     }
 }
 
 impl Replay<'_> {
     fn free_nodes(&mut self, edit: &Edit) {
+        if self.holds.is_empty() && !edit.overlapped.is_empty() {
+            self.holds = self.durations.clone();
+        }
         for &(node, remaining) in &edit.overlapped {
             self.holds[node as usize] *= remaining.in_outcome(self.outcome);
             self.freedoms[node as usize].is_overlapped = true;
@@ -99,21 +106,40 @@ impl Replay<'_> {
         }
     }
 
-    #[inline]
-    fn find_start(&self, node: NodeId) -> f64 {
+    fn holds(&self) -> &[f64] {
+        if self.holds.is_empty() {
+            &self.durations
+        } else {
+            &self.holds
+        }
+    }
+
+    /// A plan spends most of its time here. The lanes' loads are summed in the same loop, since each of
+    /// the two sums mostly waits for its own last result.
+    fn find_releases(&self, loads: &mut [LaneLoad]) -> Vec<f64> {
+        let holds = self.holds();
+        let mut releases = vec![0.0; holds.len()];
+        for &node in &self.replayer.order.nodes {
+            releases[node as usize] = self.find_start(node, &releases) + holds[node as usize];
+            self.add_load(node, loads);
+        }
+        releases
+    }
+
+    #[inline(always)]
+    fn find_start(&self, node: NodeId, releases: &[f64]) -> f64 {
         let is_undelayed = self.freedoms[node as usize].is_undelayed;
         let mut start = f64::NEG_INFINITY;
         for edge in self.replayer.order.edges_to(node) {
-            // Nearly all edges take the first branch, and a plan spends most of its time here.
-            let earliest = match self.releases.get(edge.from as usize) {
+            let end = releases.get(edge.from as usize).copied();
+            // Nearly all edges take the first branch.
+            let earliest = match end {
                 Some(end) if edge.kind == EdgeKind::Order && !is_undelayed => end + edge.lag_ns,
-                _ => self.earliest_by(edge),
+                _ => self.earliest_after(end, edge, node),
             };
-            if earliest > start {
-                start = earliest;
-            }
+            start = if earliest > start { earliest } else { start };
         }
-        if start.is_finite() {
+        if start > f64::NEG_INFINITY {
             return start;
         }
         let graph = &self.replayer.graph;
@@ -124,8 +150,14 @@ impl Replay<'_> {
 
     /// When an edge lets its node start. One that has been removed gives minus infinity.
     #[inline]
-    pub(super) fn earliest_by(&self, edge: &Edge) -> f64 {
-        let freedoms = self.freedoms[edge.to as usize];
+    pub(super) fn earliest_by(&self, edge: &Incoming, node: NodeId) -> f64 {
+        self.earliest_after(self.releases.get(edge.from as usize).copied(), edge, node)
+    }
+
+    /// `end` is the release of the node that the edge comes from, if it comes from one.
+    #[inline(always)]
+    fn earliest_after(&self, end: Option<f64>, edge: &Incoming, node: NodeId) -> f64 {
+        let freedoms = self.freedoms[node as usize];
         let is_removed = match edge.kind {
             EdgeKind::Wait => freedoms.is_unblocked,
             EdgeKind::Pinned if !self.replayer.uses_pins => true,
@@ -138,7 +170,7 @@ impl Replay<'_> {
         if is_removed {
             return f64::NEG_INFINITY;
         }
-        let Some(end) = self.releases.get(edge.from as usize) else {
+        let Some(end) = end else {
             return edge.lag_ns;
         };
         if freedoms.is_undelayed && edge.kind != EdgeKind::AllArrived {
@@ -151,19 +183,20 @@ impl Replay<'_> {
         node != Edge::ORIGIN && self.mended_straggler == Some(self.replayer.graph.process_of(node))
     }
 
-    /// Overlapped work has moved to a queue of its own, with one for each kind of work.
-    fn find_busiest_lanes(&self) -> Vec<(LaneId, f64)> {
+    #[inline]
+    fn add_load(&self, id: NodeId, loads: &mut [LaneLoad]) {
+        let id = id as usize;
+        let node = &self.replayer.graph.nodes[id];
+        let queue = if self.freedoms[id].is_overlapped {
+            node.spent as usize
+        } else {
+            Spent::COUNT
+        };
+        loads[node.lane as usize][queue] += self.durations[id];
+    }
+
+    fn find_busiest_lanes(&self, loads: &[LaneLoad]) -> Vec<(LaneId, f64)> {
         let graph = &self.replayer.graph;
-        let mut loads = vec![[0.0; Spent::COUNT + 1]; graph.lanes.len()];
-        for (id, node) in graph.nodes.iter().enumerate() {
-            let is_overlapped = self.freedoms[id].is_overlapped;
-            let queue = if is_overlapped {
-                node.spent as usize
-            } else {
-                Spent::COUNT
-            };
-            loads[node.lane as usize][queue] += self.durations[id];
-        }
         let mut busiest = vec![(0, 0.0); graph.windows.len()];
         for (id, lane) in graph.lanes.iter().enumerate() {
             let load_ns = loads[id].into_iter().fold(0.0, f64::max) * self.replayer.lane_shares[id];
@@ -175,7 +208,7 @@ impl Replay<'_> {
     }
 
     pub(crate) fn start_of(&self, node: NodeId) -> f64 {
-        self.releases[node as usize] - self.holds[node as usize]
+        self.releases[node as usize] - self.holds()[node as usize]
     }
 
     /// The time from a window's start until all its nodes are done.

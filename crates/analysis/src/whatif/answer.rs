@@ -110,7 +110,8 @@ impl Simulation {
                 ProposedChange::Link(bytes_per_s) => self.link_edit(*bytes_per_s, &mut warnings)?,
                 ProposedChange::Fix(STRAGGLER) => {
                     let finding = findings.iter().find(|it| it.rule == STRAGGLER);
-                    finding.and_then(|it| self.fix_of(it)).unwrap_or_default()
+                    let fix = finding.and_then(|it| self.fix_of(it));
+                    fix.unwrap_or_default().into_owned()
                 }
                 ProposedChange::Hardware(_) => {
                     guessed_share = Some(sum_up_guesses(&of_parts, &mut warnings)?);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::change::ProposedChange;
@@ -131,17 +132,18 @@ impl Models {
         let mut fixes = BTreeMap::new();
         // With changes of the user's own there is no plan, and so no use for the other fixes.
         if changes.is_empty() {
+            let mut effects: BTreeMap<&str, &[Effect]> = mends
+                .iter()
+                .map(|(key, mend)| (key.as_str(), mend.as_slice()))
+                .collect();
             for standing in STANDING_FIXES {
-                fixes.insert(
-                    standing.rule.into(),
-                    editor.edit(std::slice::from_ref(&standing.effect)),
-                );
+                effects.insert(standing.rule, std::slice::from_ref(&standing.effect));
             }
-            for (key, mend) in mends {
-                fixes
-                    .entry(key.clone())
-                    .or_insert_with(|| editor.edit(mend));
-            }
+            fixes.par_extend(
+                effects
+                    .into_par_iter()
+                    .map(|(key, mend)| (key.to_owned(), editor.edit(mend))),
+            );
         }
         let preparer = Preparer {
             part,

@@ -1,5 +1,7 @@
 //! Puts the findings' fixes in the order that gains most soonest.
 
+use std::borrow::Cow;
+
 use devprof_table::Row;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -50,15 +52,17 @@ pub struct PlannedFix {
 }
 
 /// Something that could be mended.
-struct Fix {
+struct Fix<'a> {
     rule: String,
     function: Option<String>,
     /// The index of its finding.
     finding: Option<usize>,
-    edit: Edit,
+    edit: Cow<'a, Edit>,
+    /// It cannot shorten a step by more than this, whatever else has been mended.
+    most_gain_ns: f64,
 }
 
-type Candidate<'a> = &'a Fix;
+type Candidate<'a> = &'a Fix<'a>;
 
 impl Simulation {
     /// Also gives each finding its predicted gain. The findings are in the order of their cost.
@@ -88,9 +92,18 @@ impl Simulation {
         candidates.retain(|(fix, _)| fix.finding.is_none_or(|index| index < MAX_FINDINGS));
 
         let chosen = self.without_idle_fixes(self.best_order(candidates));
+        if chosen.is_empty() {
+            return plan;
+        }
+        let edits = edits_of(&chosen);
+        let predict_each = || {
+            let places = (0..edits.len()).into_par_iter();
+            Vec::from_par_iter(places.map(|place| self.predict(&edits[..=place])))
+        };
+        let (predictions, drawing) = rayon::join(predict_each, || drawing::draw(self, &edits));
+        plan.drawing = drawing;
         let mut before_ns = self.baseline.replayed_ns;
-        for (place, fix) in chosen.iter().enumerate() {
-            let after = self.predict(&edits_of(&chosen[..=place]));
+        for (fix, after) in chosen.iter().zip(predictions) {
             let gain_ns = before_ns - after.predicted_ns;
             before_ns = after.predicted_ns;
             plan.fixes.push(PlannedFix {
@@ -101,13 +114,10 @@ impl Simulation {
                 after,
             });
         }
-        if !chosen.is_empty() {
-            plan.drawing = drawing::draw(self, &edits_of(&chosen));
-        }
         plan
     }
 
-    fn possible_fixes(&self, findings: &[Finding]) -> Vec<Fix> {
+    fn possible_fixes(&self, findings: &[Finding]) -> Vec<Fix<'_>> {
         let mut fixes = Vec::new();
         for (index, finding) in findings.iter().enumerate() {
             let is_about_function = key_of(finding) != finding.rule;
@@ -115,6 +125,7 @@ impl Simulation {
                 rule: finding.rule.clone(),
                 function: finding.function.clone().filter(|_| is_about_function),
                 finding: Some(index),
+                most_gain_ns: edit.most_gain_ns(self.graph()),
                 edit,
             }));
         }
@@ -124,7 +135,8 @@ impl Simulation {
                     rule: standing.rule.into(),
                     function: None,
                     finding: None,
-                    edit,
+                    most_gain_ns: edit.most_gain_ns(self.graph()),
+                    edit: Cow::Borrowed(edit),
                 }));
             }
         }
@@ -137,21 +149,44 @@ impl Simulation {
 
     /// Takes the fix that gains most, again and again. Each comes with the time once it is made. One that
     /// gains nothing is still taken, since the next may then gain.
-    fn best_order<'a>(&self, mut rest: Vec<(Candidate<'a>, f64)>) -> Vec<(Candidate<'a>, f64)> {
-        let all: Vec<Candidate> = rest.iter().map(|&(fix, _)| fix).collect();
-        let good_enough_ns = self.time_with(&all) + MIN_GAIN * self.baseline.replayed_ns as f64;
+    fn best_order<'a>(&self, singly: Vec<(Candidate<'a>, f64)>) -> Vec<(Candidate<'a>, f64)> {
+        let (mut rest, times): (Vec<Candidate>, Vec<f64>) = singly.into_iter().unzip();
+        let good_enough_ns = self.time_with(&rest) + MIN_GAIN * self.baseline.replayed_ns as f64;
         let mut order: Vec<(Candidate, f64)> = Vec::new();
-        while let Some(best) = (0..rest.len()).min_by(|&a, &b| rest[a].1.total_cmp(&rest[b].1)) {
-            let (fix, ns) = rest.remove(best);
-            order.push((fix, ns));
+        let mut next = fastest(times.into_iter().enumerate());
+        while let Some((index, ns)) = next {
+            order.push((rest.remove(index), ns));
             if ns < good_enough_ns {
                 break;
             }
             let made: Vec<Candidate> = order.iter().map(|&(fix, _)| fix).collect();
-            rest.par_iter_mut()
-                .for_each(|(fix, ns)| *ns = self.time_with(&[&made[..], &[*fix]].concat()));
+            next = self.best_next(&made, ns, &rest);
         }
         order
+    }
+
+    /// The index of the fix that gains most after some that leave `made_ns`, with the time then. Fixes
+    /// that cannot gain as much as one that has been tried are not replayed.
+    fn best_next(
+        &self,
+        made: &[Candidate],
+        made_ns: f64,
+        rest: &[Candidate],
+    ) -> Option<(usize, f64)> {
+        let mut by_promise: Vec<usize> = (0..rest.len()).collect();
+        by_promise.sort_by(|&a, &b| rest[b].most_gain_ns.total_cmp(&rest[a].most_gain_ns));
+        let mut best: Option<(usize, f64)> = None;
+        for batch in by_promise.chunks(rayon::current_num_threads()) {
+            let least_ns = made_ns - rest[batch[0]].most_gain_ns;
+            if best.is_some_and(|(_, best_ns)| least_ns > best_ns) {
+                break;
+            }
+            let try_fix =
+                |&index: &usize| (index, self.time_with(&[made, &[rest[index]]].concat()));
+            let tried = Vec::from_par_iter(batch.par_iter().map(try_fix));
+            best = fastest(tried.into_iter().chain(best));
+        }
+        best
     }
 
     /// Leaves out each fix that gains next to nothing in its place, unless a later one needs it.
@@ -181,5 +216,10 @@ impl Simulation {
 }
 
 fn edits_of<'a>(fixes: &[Candidate<'a>]) -> Vec<&'a Edit> {
-    fixes.iter().map(|fix| &fix.edit).collect()
+    fixes.iter().map(|fix| &*fix.edit).collect()
+}
+
+/// Of some indices with their times, picks the one with the least time. A tie goes to the lowest index.
+fn fastest(times: impl Iterator<Item = (usize, f64)>) -> Option<(usize, f64)> {
+    times.min_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)))
 }

@@ -1,5 +1,6 @@
 //! The graph of a whole run, and what replaying it says.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use devprof_table::{Row, percent};
@@ -135,23 +136,23 @@ impl Simulation {
     }
 
     /// What mending a finding does, unless none of it is in the replayed time.
-    pub(super) fn fix_of(&self, finding: &Finding) -> Option<Edit> {
+    pub(super) fn fix_of(&self, finding: &Finding) -> Option<Cow<'_, Edit>> {
         if finding.rule != STRAGGLER {
             return self
                 .fixes
                 .get(&key_of(finding))
                 .filter(|it| !it.is_empty())
-                .cloned();
+                .map(Cow::Borrowed);
         }
         let mut processes = self.graph().processes.iter();
         let straggler = processes.position(|it| it.owner == finding.owner)?;
         (self.graph().collectives.iter().any(|it| it.is_joined) && self.graph().processes.len() > 1)
-            .then(|| Edit::without_straggler(straggler))
+            .then(|| Cow::Owned(Edit::without_straggler(straggler)))
     }
 
     /// What the remedy of one of the [`STANDING_FIXES`](super::model::STANDING_FIXES) does.
-    pub(super) fn standing_fix(&self, rule: &str) -> Option<Edit> {
-        self.fixes.get(rule).filter(|it| !it.is_empty()).cloned()
+    pub(super) fn standing_fix(&self, rule: &str) -> Option<&Edit> {
+        self.fixes.get(rule).filter(|it| !it.is_empty())
     }
 
     pub(super) fn has_device(&self) -> bool {

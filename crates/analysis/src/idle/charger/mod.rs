@@ -38,6 +38,8 @@ pub(super) struct Charger<'a> {
     gil_holders: Vec<usize>,
     /// The long gaps so far, in order.
     long_gaps: Vec<Range<i64>>,
+    /// The place that was found last, with a stretch that is all in it. Most charges follow each other.
+    latest_place: Option<(Place, Range<i64>)>,
     totals: FxHashMap<(Place, Option<NodeId>, Activity), IdleCharge>,
     gil_totals: FxHashMap<NodeId, i64>,
     explained: Vec<Range<i64>>,
@@ -65,6 +67,7 @@ impl<'a> Charger<'a> {
             workers: threads.workers_of(process),
             gil_holders: threads.gil_holders(process),
             long_gaps: Vec::new(),
+            latest_place: None,
             totals: FxHashMap::default(),
             gil_totals: FxHashMap::default(),
             explained: Vec::new(),
@@ -86,6 +89,7 @@ impl<'a> Charger<'a> {
             return self.charge(thread, gap, false);
         }
         self.long_gaps.push(gap.clone());
+        self.latest_place = None;
         // Each step gets its own part.
         let mut from = gap.start;
         while from < gap.end {
@@ -163,19 +167,31 @@ impl<'a> Charger<'a> {
         }
     }
 
-    fn place_of(&self, ns: i64) -> Place {
-        let gaps = &self.long_gaps;
-        let long_gap = gaps[..gaps.partition_point(|gap| gap.start <= ns)].last();
-        let long_gap = long_gap.filter(|gap| ns < gap.end).map(|gap| gap.start);
+    #[inline]
+    fn place_of(&mut self, ns: i64) -> Place {
+        match &self.latest_place {
+            Some((place, stretch)) if stretch.contains(&ns) => *place,
+            _ => {
+                let (place, until_ns) = self.find_place(ns);
+                self.latest_place = Some((place, ns..until_ns));
+                place
+            }
+        }
+    }
+
+    /// Also returns when the next place may begin.
+    fn find_place(&self, ns: i64) -> (Place, i64) {
+        let (gap, next_gap_edge) = latest_begun(&self.long_gaps, ns);
+        let long_gap = gap.filter(|gap| ns < gap.end).map(|gap| gap.start);
         // The time between two steps is a place too.
-        let steps = &self.account.steps;
-        let step = steps[..steps.partition_point(|step| step.start <= ns)].last();
+        let (step, next_step_edge) = latest_begun(&self.account.steps, ns);
         let edge = step.map(|step| if ns < step.end { step.start } else { step.end });
         let starts = [edge, long_gap, Some(self.account.window.start)];
-        Place {
+        let place = Place {
             at_ns: starts.into_iter().flatten().max().unwrap_or(ns),
             long_gap,
-        }
+        };
+        (place, next_gap_edge.min(next_step_edge))
     }
 
     fn add(
@@ -264,4 +280,13 @@ impl<'a> Charger<'a> {
         account.gil_holders.sort_unstable();
         account
     }
+}
+
+/// Of some stretches in order, the last that has begun by `ns`, with the next moment at which one begins
+/// or ends.
+fn latest_begun(stretches: &[Range<i64>], ns: i64) -> (Option<&Range<i64>>, i64) {
+    let (begun, later) = stretches.split_at(stretches.partition_point(|it| it.start <= ns));
+    let own_end = begun.last().map(|it| it.end).filter(|&end| end > ns);
+    let edges = own_end.into_iter().chain(later.first().map(|it| it.start));
+    (begun.last(), edges.min().unwrap_or(i64::MAX))
 }
