@@ -1,6 +1,6 @@
 """Trains the transformer with one change, to set `devprof whatif`'s predictions against.
 
-usage: changed.py DEVICE eager|graph|compiled|bf16|reading STEPS
+usage: changed.py DEVICE eager|graph|compiled|bf16|reading STEPS BATCH
 
 `bf16` uses autocast, and `reading` reads the loss back in each step. Each step after the warm-up is
 a range called `step`.
@@ -8,11 +8,13 @@ a range called `step`.
 
 import sys
 
+import transformer
 from transformer import Trainer, torch, warm_up, warm_up_and_capture
 
 
 def main() -> None:
-    device, change, steps = sys.argv[1:]
+    device, change, steps, batch = sys.argv[1:]
+    transformer.BATCH = int(batch)
     trainer = Trainer(device, is_compiled=change == "compiled")
     # A cached cast of the weights would outlive the optimizer's step.
     with torch.autocast(device, torch.bfloat16, enabled=change == "bf16", cache_enabled=False):

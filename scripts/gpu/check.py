@@ -10,20 +10,17 @@ a small transformer, which are fit to be kept as fixtures too.
 import argparse
 import json
 import math
-import os
 import shutil
 import statistics
-import subprocess
 import sys
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-HERE = Path(__file__).resolve().parent
-COMMAND_TIMEOUT_S = 300
-MAX_LOGGED_CHARACTERS = 100_000
-MAX_QUOTED_CHARACTERS = 2000
+from failure_checks import hangs, memory
+from pair_checks import pairs
+from runner import HERE, Failed, Runner, Word, kernel_counts, require
+from transformer_checks import captured, compiled, eager, imported
 
 LAUNCHES = 200_000
 ROUNDS = 7
@@ -35,118 +32,8 @@ MIN_CEILING = 0.9
 MODEL_STEPS = 3
 WINDOWS = 3
 GRAPH_REPLAYS_BEFORE_HANG = 63
-# These follow from launches.cu and transformer.py.
+# These follow from launches.cu.
 KERNELS_BY_CAPTURING_RANGE = {"first": 3, "second": 3, "third": 1, "fourth": 1}
-TRANSFORMER_MODULES = {"Block", "Attention", "FeedForward", "Norm", "Linear"}
-# A replay's kernels must be charged to the eager run's ops for this share of their time.
-MIN_SHARE_IN_OPS = 0.9
-
-# Each pair has two modes of changed.py, and the fixes that `whatif` is asked about for the first.
-PAIRS = [
-    ("eager", "graph", "launch_bound"),
-    ("eager", "compiled", "unfused_elementwise,unfused_attention"),
-    ("eager", "bf16", "no_tensor_cores"),
-    ("reading", "eager", "scalar_read_back"),
-]
-PAIR_STEPS = 40
-MAX_PAIR_ERROR = 0.1
-
-Word = str | Path
-
-
-class Failed(Exception):
-    """A step failed, for the reason in the message."""
-
-
-def require(condition: bool, failure: str) -> None:
-    if not condition:
-        raise Failed(failure)
-
-
-def kernel_counts(report: Any) -> list[int]:
-    return [row["count"] for row in report["kernels"]]
-
-
-class Runner:
-    """Runs commands in the output folder, and logs what they print."""
-
-    def __init__(self, devprof: Path, out: Path, device: str) -> None:
-        self.devprof = devprof
-        self.out = out
-        # The transformer runs on this device of PyTorch's.
-        self.device = device
-
-    def run(self, *words: Word, cupti_dump: Path | None = None) -> str:
-        # pip's NVRTC and CUPTI are found through VIRTUAL_ENV, even if it was not activated.
-        variables = {"VIRTUAL_ENV": sys.prefix, **os.environ}
-        variables["DEVPROF_CUPTI_DUMP"] = str(cupti_dump or "")
-        line = " ".join(map(str, words))
-        try:
-            ran = subprocess.run(
-                words,
-                cwd=self.out,
-                env=variables,
-                capture_output=True,
-                errors="replace",
-                timeout=COMMAND_TIMEOUT_S,
-                check=False,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise Failed(f"`{line}` did not run to its end: {error}") from error
-        with (self.out / "log.txt").open("a") as log:
-            log.write(f"$ {line}\n{ran.stdout[:MAX_LOGGED_CHARACTERS]}{ran.stderr}\n")
-        last_output = (ran.stdout + ran.stderr).strip()[-MAX_QUOTED_CHARACTERS:]
-        require(ran.returncode == 0, f"`{line}` ended with {ran.returncode}:\n{last_output}")
-        return ran.stdout
-
-    def devprof_json(self, *arguments: Word) -> Any:
-        return json.loads(self.run(self.devprof, *arguments, "--json"))
-
-    def complete_report(self, trace: str) -> Any:
-        report = self.devprof_json("report", trace)
-        capture = report["capture"]
-        require(capture["complete"], f"the capture is incomplete: {capture['warnings']}")
-        return report
-
-    def record_fixture(self, name: str, *arguments: Word) -> tuple[str, Any]:
-        """Records a program, and keeps CUPTI's buffers. Returns its output and the report."""
-        fixture = self.out / "cupti" / name
-        trace = f"{name}.devprof"
-        output = self.run(self.devprof, "record", "-o", trace, *arguments, cupti_dump=fixture)
-        report = self.complete_report(trace)
-        require(fixture.is_dir(), f"CUPTI gave no buffer: {report['capture']['warnings']}")
-        expected = {"kernels": report["kernels"], "copies": report["copies"]}
-        (fixture / "report.json").write_text(json.dumps(expected))
-        return output, report
-
-    def transformer(self, mode: str) -> tuple[float, Any]:
-        """Records the transformer, unless that has been done. Returns its loss and the report."""
-        trace = f"transformer/{mode}.devprof"
-        loss_file = self.out / f"transformer/{mode}.loss"
-        if not loss_file.exists():
-            loss_file.parent.mkdir(exist_ok=True)
-            options = ["--torch", "modules,lines"]
-            if self.device == "cuda":
-                options += ["--capture-range", "cudaProfilerApi"]
-            program = (sys.executable, HERE / "transformer.py", self.device, mode)
-            recording = (self.devprof, "record", "--force", "-o", trace)
-            loss_file.write_text(self.run(*recording, *options, "--", *program))
-        return float(loss_file.read_text()), self.complete_report(trace)
-
-    def what_if(self, mode: str, *changes: str) -> Any:
-        """Records changed.py, unless that has been done, and asks about some changes to it."""
-        trace = f"pairs/{mode}.devprof"
-        if not (self.out / trace).exists():
-            (self.out / "pairs").mkdir(exist_ok=True)
-            program = (sys.executable, HERE / "changed.py", self.device, mode, str(PAIR_STEPS))
-            self.run(self.devprof, "record", "-o", trace, "--api", "torch", "--", *program)
-        return self.devprof_json("whatif", trace, "--step-name", "step", *changes)
-
-    def launches_program(self) -> Path:
-        program = self.out / "launches"
-        if not program.exists():
-            self.run("nvcc", "-O2", "-arch=native", HERE / "launches.cu", "-ldl", "-o", program)
-        return program
 
 
 def devices(runner: Runner) -> str:
@@ -197,89 +84,6 @@ def captures(runner: Runner) -> str:
     ranges = Counter(kernel["args"].get("captured in") for kernel in kernels)
     require(ranges == KERNELS_BY_CAPTURING_RANGE, f"the kernels were captured in {dict(ranges)}")
     return "8 kernels have the ranges that captured them"
-
-
-def names_with_work(runner: Runner, report: Any, table: str) -> set[str]:
-    """On the CPU no row has device time, so all count."""
-    return {row["name"] for row in report[table] if row["device_ns"] or runner.device == "cpu"}
-
-
-def require_modules(runner: Runner, report: Any) -> None:
-    missing = TRANSFORMER_MODULES - names_with_work(runner, report, "modules")
-    require(not missing, f"these modules have no work: {sorted(missing)}")
-
-
-def require_same_loss(runner: Runner, loss: float) -> None:
-    eager_loss, _ = runner.transformer("eager")
-    require(math.isclose(loss, eager_loss, rel_tol=1e-2), f"the loss is {loss}, not {eager_loss}")
-
-
-def eager(runner: Runner) -> str:
-    """Records the transformer as it is written."""
-    _, report = runner.transformer("eager")
-    ops = names_with_work(runner, report, "ops")
-    require(any("softmax" in name for name in ops), f"no softmax is among the ops {sorted(ops)}")
-    require_modules(runner, report)
-    return f"{len(ops)} ops, and the findings {[row['rule'] for row in report['findings']]}"
-
-
-def compiled(runner: Runner) -> str:
-    """Records the transformer under torch.compile, which must leave fewer kernels."""
-    loss, report = runner.transformer("compiled")
-    require_same_loss(runner, loss)
-    names = [row["name"] for row in report["ops"] + report["ranges"]]
-    require(any("Compiled" in name for name in names), "nothing was compiled")
-    kernels = sum(kernel_counts(report))
-    eager_kernels = sum(kernel_counts(runner.transformer("eager")[1]))
-    is_fused = 0 < kernels < eager_kernels or runner.device == "cpu"
-    require(is_fused, f"{kernels} kernels ran, against {eager_kernels} without compiling")
-    return f"{kernels} kernels, and the findings {[row['rule'] for row in report['findings']]}"
-
-
-def require_eager_ops(runner: Runner, report: Any) -> str:
-    """Checks that a report on the transformer's replays has the eager run's ops and modules."""
-    notes = [text for text in report["capture"]["warnings"] if "inside graphs" in text]
-    require(not notes, str(notes))
-    require_modules(runner, report)
-    eager_ops = [row for row in runner.transformer("eager")[1]["ops"] if row["device_ns"]]
-    replayed = names_with_work(runner, report, "ops")
-    found_ns = sum(row["device_ns"] for row in eager_ops if row["name"] in replayed)
-    share = found_ns / max(sum(row["device_ns"] for row in eager_ops), 1)
-    require(share >= MIN_SHARE_IN_OPS, f"only these ops have work: {sorted(replayed)}")
-    return f"the replays have the ops of {share:.0%} of the eager run's time"
-
-
-def captured(runner: Runner) -> str:
-    """Records replays of the transformer's step, which was captured before the capture range."""
-    loss, report = runner.transformer("graph")
-    require_same_loss(runner, loss)
-    return require_eager_ops(runner, report)
-
-
-def imported(runner: Runner) -> str:
-    """Checks that torch.profiler's trace of those replays is aligned with that of their capture."""
-    folder = runner.out / "transformer/profiler"
-    folder.mkdir(parents=True, exist_ok=True)
-    runner.run(sys.executable, HERE / "transformer.py", runner.device, "graph", folder)
-    return require_eager_ops(runner, runner.devprof_json("report", folder))
-
-
-def pairs(runner: Runner) -> str:
-    """Predicts four changes to the transformer from a recording before each, and then makes them."""
-    lines = []
-    errors = []
-    for before, after, fixes in PAIRS:
-        answer = runner.what_if(before, "--fix", fixes)
-        actual_ns = runner.what_if(after)["measured_ns"]
-        errors.append(answer["predicted_ns"] / actual_ns - 1)
-        lines.append(
-            f"{before} to {after}: from {answer['measured_ns']} to {actual_ns} ns, predicted "
-            f"{answer['predicted_ns']} ({answer['low_ns']} to {answer['high_ns']}), {errors[-1]:+.1%}"
-        )
-    mean_error = statistics.mean(map(abs, errors))
-    figures = "\n".join([f"a mean error of {mean_error:.1%}", *lines])
-    require(mean_error <= MAX_PAIR_ERROR, f"over the target of {MAX_PAIR_ERROR:.0%}: {figures}")
-    return figures
 
 
 def windows(runner: Runner) -> str:
@@ -391,6 +195,8 @@ STEPS: list[Callable[[Runner], str]] = [
     pairs,
     windows,
     kill,
+    hangs,
+    memory,
     tuning,
     probe,
     overhead,

@@ -90,6 +90,9 @@ pub(crate) enum Effect {
         time: Range<i64>,
         remaining: Remaining,
     },
+    /// So does what the host did between the launch of some work and the launch before it. Work that is
+    /// launched with other work, as in a graph, has no such time.
+    ScaleLaunch { row: usize, remaining: Remaining },
     /// The same for the time in which the host's stack or state is a certain one.
     ScaleActivity {
         activity: HostActivity,

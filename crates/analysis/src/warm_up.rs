@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use devprof_trace::{PauseKind, Trace, ggml, llama};
+use devprof_trace::{PauseKind, Trace, Track, ggml, llama};
 
 use crate::intervals::length;
 use crate::pauses::Pauses;
@@ -38,6 +38,10 @@ pub(crate) fn count(trace: &Trace, process: u32, steps: &[Step], pauses: &Pauses
     let is_slow = |step: &&Step| length(&step.stretch) as f64 > MIN_RATIO * usual_ns as f64;
     let mut count = earlier.iter().take_while(is_slow).count();
 
+    if loads_between_first_work_and_steps(trace, process, steps, pauses) {
+        count = count.max(1);
+    }
+
     let mut steps_by_name = BTreeMap::<_, Vec<usize>>::new();
     for pause in pauses.iter().filter(|it| it.kind == PauseKind::Compile) {
         if trace.tracks[pause.thread].process == process
@@ -58,4 +62,25 @@ pub(crate) fn count(trace: &Trace, process: u32, steps: &[Step], pauses: &Pauses
         }
     }
     count.min(earlier.len())
+}
+
+/// Whether a device was already at work while the program still compiled or loaded kernels, before its
+/// first step. That start-up is left out with the first step, even if that is no slower than the rest.
+fn loads_between_first_work_and_steps(
+    trace: &Trace,
+    process: u32,
+    steps: &[Step],
+    pauses: &Pauses,
+) -> bool {
+    let is_own = |track: &Track| track.process == process;
+    let compiles = pauses.iter().filter(|it| it.kind == PauseKind::Compile);
+    let own_compiles = compiles.filter(|it| is_own(&trace.tracks[it.thread]));
+    let starts = own_compiles.map(|it| it.stretch.start);
+    let Some(last_ns) = starts.filter(|&ns| ns < steps[0].stretch.start).max() else {
+        return false;
+    };
+    (0..trace.spans.len()).any(|row| {
+        let track = trace.track_of(row);
+        trace.spans.start[row] < last_ns && track.device.is_some() && is_own(track)
+    })
 }

@@ -2,29 +2,26 @@
 //!
 //! Only root may take another process's port. So devprof registers a service with launchd, puts its
 //! name in the program's environment, and each process sends its own port there.
+//!
+//! The port gives full control of a process. The name is free for anyone once devprof has ended, so a
+//! process sends its port only while the devprof that the name stands for is still running.
 
 use std::ffi::{CString, c_int, c_void};
 use std::io;
-use std::os::unix::ffi::OsStringExt;
 
 use mach2::bootstrap::{bootstrap_check_in, bootstrap_look_up};
 use mach2::kern_return::{KERN_SUCCESS, kern_return_t};
-use mach2::mach_port::{mach_port_deallocate, mach_port_mod_refs, mach_port_set_attributes};
+use mach2::mach_port::{mach_port_deallocate, mach_port_set_attributes};
 use mach2::message::{
     MACH_MSG_PORT_DESCRIPTOR, MACH_MSG_TYPE_COPY_SEND, MACH_MSG_TYPE_MOVE_SEND,
     MACH_MSGH_BITS_COMPLEX, MACH_RCV_MSG, MACH_RCV_TIMEOUT, MACH_SEND_MSG, MACH_SEND_TIMEOUT,
     mach_msg, mach_msg_body_t, mach_msg_destroy, mach_msg_header_t, mach_msg_port_descriptor_t,
     mach_msg_trailer_t,
 };
-use mach2::port::{
-    MACH_PORT_LIMITS_INFO, MACH_PORT_NULL, MACH_PORT_QLIMIT_MAX, MACH_PORT_RIGHT_RECEIVE,
-    mach_port_t,
-};
+use mach2::port::{MACH_PORT_LIMITS_INFO, MACH_PORT_NULL, MACH_PORT_QLIMIT_MAX, mach_port_t};
 use mach2::task::task_get_special_port;
 use mach2::task_special_ports::{TASK_BOOTSTRAP_PORT, TASK_KERNEL_PORT};
 use mach2::traps::mach_task_self;
-
-use crate::sys::steady_ns;
 
 /// The environment variable with the name of the service.
 pub const VARIABLE: &str = "DEVPROF_TASK_PORTS";
@@ -93,13 +90,19 @@ impl Message {
 /// Sends this process's task port, if devprof has asked for it and that is safe. It never waits for
 /// devprof, and returns `None` if nothing was sent.
 pub fn hand_over() -> Option<()> {
-    let service_name = CString::new(std::env::var_os(VARIABLE)?.into_vec()).ok()?;
+    let service_name = std::env::var(VARIABLE).ok()?;
+    let c_name = CString::new(&*service_name).ok()?;
     let task = movable_own_task()?;
     let bootstrap = Port::of_own_task(TASK_BOOTSTRAP_PORT)?;
     let mut name = MACH_PORT_NULL;
     // SAFETY: the service's name is a C string, and the call only writes to `name`.
-    let status = unsafe { bootstrap_look_up(bootstrap.0, service_name.as_ptr(), &mut name) };
+    let status = unsafe { bootstrap_look_up(bootstrap.0, c_name.as_ptr(), &mut name) };
     let service = (status == KERN_SUCCESS).then(|| Port(name))?;
+    // A devprof that runs after the look-up held its name during it.
+    let owner = service_name.split('.').nth(1)?.parse().ok()?;
+    if service_name_of(owner)? != service_name {
+        return None;
+    }
 
     let mut message = Message::empty();
     message.header.msgh_bits = MACH_MSG_TYPE_COPY_SEND | MACH_MSGH_BITS_COMPLEX;
@@ -114,6 +117,22 @@ pub fn hand_over() -> Option<()> {
         mach_msg(header, options, Message::SENT_BYTES, 0, 0, 0, 0)
     };
     (status == KERN_SUCCESS).then_some(())
+}
+
+/// The name has the process's id and start time. One that has ended, or has begun to, has none.
+fn service_name_of(pid: c_int) -> Option<String> {
+    const PROC_FLAG_INEXIT: u32 = 4;
+    let size = size_of::<libc::proc_bsdinfo>() as c_int;
+    // SAFETY: the struct has only numbers, and the call writes no more than `size` bytes.
+    let (info, written) = unsafe {
+        let mut info: libc::proc_bsdinfo = std::mem::zeroed();
+        let written =
+            libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 0, (&raw mut info).cast(), size);
+        (info, written)
+    };
+    let is_running = written == size && info.pbi_flags & PROC_FLAG_INEXIT == 0;
+    let (seconds, microseconds) = (info.pbi_start_tvsec, info.pbi_start_tvusec);
+    is_running.then(|| format!("devprof.{pid}.{seconds}.{microseconds}"))
 }
 
 /// The kernel kills a process that tries to send an *immovable* port, as those of Apple's own programs
@@ -144,7 +163,8 @@ fn may_be_apples_program() -> bool {
     status != 0 || flags & CS_PLATFORM_BINARY != 0
 }
 
-/// devprof's end. Dropping it ends the service.
+/// devprof's end. The service lasts until devprof ends, even if this is dropped, since [`hand_over`]
+/// relies on that. So a process can create only one.
 pub struct Receiver {
     port: mach_port_t,
     service_name: String,
@@ -152,7 +172,8 @@ pub struct Receiver {
 
 impl Receiver {
     pub fn create() -> io::Result<Self> {
-        let service_name = format!("devprof.{}.{}", std::process::id(), steady_ns());
+        let service_name = service_name_of(std::process::id() as c_int);
+        let service_name = service_name.ok_or_else(io::Error::last_os_error)?;
         let c_name = CString::new(&*service_name)?;
         let bootstrap = Port::of_own_task(TASK_BOOTSTRAP_PORT);
         let bootstrap = bootstrap.ok_or(io::Error::other("launchd cannot be reached"))?;
@@ -202,12 +223,5 @@ impl Receiver {
         let status =
             unsafe { mach_msg((&raw mut message).cast(), options, 0, size, self.port, 0, 0) };
         (status == KERN_SUCCESS).then_some(message)
-    }
-}
-
-impl Drop for Receiver {
-    fn drop(&mut self) {
-        // SAFETY: this owns the right to receive.
-        unsafe { mach_port_mod_refs(mach_task_self(), self.port, MACH_PORT_RIGHT_RECEIVE, -1) };
     }
 }

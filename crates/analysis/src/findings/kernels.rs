@@ -162,6 +162,25 @@ impl Gains {
         }));
     }
 
+    /// Says that the remedy also changes what it costs the host to launch this work.
+    pub(super) fn scale_launches(
+        &mut self,
+        scope: &KernelScope,
+        charges: &[Charge],
+        remaining: Remaining,
+    ) {
+        if scope.timeline.is_some() && !scope.view.options.brief {
+            let rows = charges.iter().map(|charge| charge.row as usize);
+            self.mend
+                .extend(rows.map(|row| Effect::ScaleLaunch { row, remaining }));
+        }
+    }
+
+    /// Says that the remedy leaves no kernels of their own to launch for this work.
+    pub(super) fn drop_launches(&mut self, scope: &KernelScope, charges: &[Charge]) {
+        self.scale_launches(scope, charges, Remaining::AFTER_REMEDY);
+    }
+
     pub(super) fn count(&self) -> u64 {
         self.cases.count
     }

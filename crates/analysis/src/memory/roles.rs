@@ -148,22 +148,59 @@ fn match_gradients(ledger: &mut Ledger, passes: &[Run], has_optimizer_run: bool)
     };
     let next_pass = after(passes, first.born).first();
     let end = next_pass.map_or(NEVER, |pass| pass.first_allocation);
-    let mut sizes = Sizes::default();
+    // A forward pass makes no parameter.
+    let may_be_parameter = |ledger: &Ledger, it: &Buffer| {
+        it.is_live_at(first.born) && (it.is_earlier() || ledger.phase_of(it) != Phase::Forward)
+    };
     let gradients = ledger.buffers.iter().filter(is_gradient);
-    for gradient in gradients.take_while(|gradient| gradient.born < end) {
-        *sizes.entry(gradient.bytes).or_default() += 1;
-    }
-    if !claim(ledger, &sizes, MemoryRole::Parameters, |it| {
-        it.is_live_at(first.born)
-    }) {
+    let mut sizes = sizes_of(gradients.take_while(|gradient| gradient.born < end));
+    let older = ledger.buffers.iter().filter(|it| it.born < first.born);
+    let older_sizes = sizes_of(older.filter(|it| may_be_parameter(ledger, it)));
+    set_workspaces_aside(ledger, end, &mut sizes, &older_sizes);
+    if !claim(ledger, &sizes, MemoryRole::Parameters, may_be_parameter) {
         return;
     }
     let mut names = ledger.stretch.view.trace.names.iter();
     if has_optimizer_run || names.any(|name| name.starts_with("Optimizer.step#")) {
         for _ in 0..MAX_STATES {
-            claim(ledger, &sizes, MemoryRole::OptimizerState, |it| {
+            claim(ledger, &sizes, MemoryRole::OptimizerState, |_, it| {
                 it.role == MemoryRole::Other && it.is_earlier() && it.freed == NEVER
             });
+        }
+    }
+}
+
+fn sizes_of<'b>(buffers: impl Iterator<Item = &'b Buffer>) -> Sizes {
+    let mut sizes = Sizes::default();
+    for buffer in buffers {
+        *sizes.entry(buffer.bytes).or_default() += 1;
+    }
+    sizes
+}
+
+/// cuBLAS keeps a workspace for each thread, of 32 MiB on an H100, so autograd's thread makes one in the
+/// first backward pass, which ends at `end`. Unlike a gradient, it has no parameter of its size, but
+/// a twin that a forward pass made and kept.
+fn set_workspaces_aside(
+    ledger: &mut Ledger,
+    end: usize,
+    gradient_sizes: &mut Sizes,
+    older_sizes: &Sizes,
+) {
+    let kept = ledger
+        .buffers
+        .iter()
+        .filter(|it| it.freed == NEVER && it.born < end);
+    let twins = sizes_of(kept.filter(|it| ledger.phase_of(it) == Phase::Forward));
+    for buffer in ledger.buffers.iter_mut().take_while(|it| it.born < end) {
+        if is_gradient(&&*buffer)
+            && buffer.freed == NEVER
+            && twins.contains_key(&buffer.bytes)
+            && let Some(count) = gradient_sizes.get_mut(&buffer.bytes)
+            && *count > older_sizes.get(&buffer.bytes).copied().unwrap_or(0)
+        {
+            *count -= 1;
+            buffer.role = MemoryRole::Other;
         }
     }
 }
@@ -178,14 +215,14 @@ fn claim(
     ledger: &mut Ledger,
     sizes: &Sizes,
     role: MemoryRole,
-    is_candidate: impl Fn(&Buffer) -> bool,
+    is_candidate: impl Fn(&Ledger, &Buffer) -> bool,
 ) -> bool {
     let mut wanted = sizes.clone();
     let mut claimed = Vec::new();
     for present_role in [role, MemoryRole::Other] {
         for (index, buffer) in ledger.buffers.iter().enumerate() {
             if buffer.role == present_role
-                && is_candidate(buffer)
+                && is_candidate(ledger, buffer)
                 && let Some(count @ 1..) = wanted.get_mut(&buffer.bytes)
             {
                 *count -= 1;

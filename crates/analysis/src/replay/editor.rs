@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use devprof_trace::{Kind, PauseKind};
+use rustc_hash::FxHashMap;
 
 use super::activities::Activities;
 use super::build::{Built, Segment, ThreadNodes};
@@ -23,6 +24,9 @@ pub(crate) struct Editor<'a> {
     part: &'a Part<'a>,
     built: &'a Built,
     activities: OnceLock<Activities>,
+    /// For each thread with nodes, its ops and its helpers' that are long enough to compute on the CPU,
+    /// in the order of their starts.
+    long_ops: OnceLock<FxHashMap<usize, Vec<Range<i64>>>>,
 }
 
 impl<'a> Editor<'a> {
@@ -31,6 +35,7 @@ impl<'a> Editor<'a> {
             part,
             built,
             activities: OnceLock::new(),
+            long_ops: OnceLock::new(),
         }
     }
 
@@ -54,6 +59,9 @@ impl<'a> Editor<'a> {
                 ref time,
                 remaining,
             } => self.scale_thread(edit, thread, time, remaining),
+            Effect::ScaleLaunch { row, remaining } => {
+                edit.scaled.extend(self.scaled_launch(row, remaining))
+            }
             Effect::ScaleActivity {
                 ref activity,
                 remaining,
@@ -100,10 +108,12 @@ impl<'a> Editor<'a> {
         }
     }
 
-    fn nodes_of_thread(&self, thread: usize) -> Option<&'a ThreadNodes> {
+    /// The thread itself or the one that it helps, with the nodes of both.
+    fn owner_of_thread(&self, thread: usize) -> Option<(usize, &'a ThreadNodes)> {
         let threads = &self.built.threads;
-        let of_caller = || threads.values().find(|it| it.helpers.contains(&thread));
-        threads.get(&thread).or_else(of_caller)
+        let of_caller = || threads.iter().find(|(_, it)| it.helpers.contains(&thread));
+        let (&owner, nodes) = threads.get_key_value(&thread).or_else(of_caller)?;
+        Some((owner, nodes))
     }
 
     fn scale_thread(
@@ -113,7 +123,7 @@ impl<'a> Editor<'a> {
         time: &Range<i64>,
         remaining: Remaining,
     ) {
-        let Some(nodes) = self.nodes_of_thread(thread) else {
+        let Some((_, nodes)) = self.owner_of_thread(thread) else {
             return;
         };
         for segment in segments_touching(nodes, time) {
@@ -157,7 +167,7 @@ impl<'a> Editor<'a> {
         let view = self.part.view;
         for pause in view.pauses.iter().filter(|pause| pause.kind == kind) {
             let mut thread = Some(pause.thread);
-            if kind == PauseKind::Collection && self.nodes_of_thread(pause.thread).is_none() {
+            if kind == PauseKind::Collection && self.owner_of_thread(pause.thread).is_none() {
                 thread = self.leader_of(view.trace.tracks[pause.thread].process);
             }
             if let Some(thread) = thread {
@@ -211,28 +221,58 @@ impl<'a> Editor<'a> {
         }
     }
 
-    /// A graph cannot hold a wait, or a stretch that is long enough to be work of the host's own.
+    fn scaled_launch(&self, work: usize, remaining: Remaining) -> Option<(NodeId, Remaining)> {
+        let view = self.part.view;
+        let spans = &view.trace.spans;
+        let launch = spans.launch_of(work)?;
+        if view.launched_by(launch).nth(1).is_some() {
+            return None;
+        }
+        let (thread, nodes) = self.owner_of_thread(spans.track[launch] as usize)?;
+        let issued_ns = spans.issued_at(work);
+        let next = nodes.segments.partition_point(|it| it.time.end < issued_ns);
+        let segment = nodes.segments.get(next)?;
+        (segment.time.end <= spans.end(launch) && is_only_launching(segment)).then(|| {
+            (
+                segment.node,
+                self.outside_cpu_ops(thread, segment, remaining),
+            )
+        })
+    }
+
     fn capture_graphs(&self, edit: &mut Edit) {
         for (&thread, nodes) in &self.built.threads {
-            let long_ops = self.long_ops(&[&[thread], &nodes.helpers[..]].concat());
-            let rows_of_launches = nodes
-                .segments
-                .split(|it| !it.is_between_launches || length(&it.time) >= MIN_LONG_NS);
+            let rows_of_launches = nodes.segments.split(|it| !is_only_launching(it));
             let captured = rows_of_launches.filter(|it| it.len() >= MIN_LAUNCHES_IN_GRAPH);
             for segment in captured.flatten() {
-                let own_work = share(time_in_ops(&long_ops, &segment.time), length(&segment.time));
-                let remaining =
-                    Remaining::AFTER_REMEDY.of_share(1.0 - own_work.unwrap_or(0.0) as f32);
+                let remaining = self.outside_cpu_ops(thread, segment, Remaining::AFTER_REMEDY);
                 edit.scaled.push((segment.node, remaining));
             }
         }
     }
 
-    /// The ops of some threads that are long enough to compute on the CPU, in the order of their starts.
-    fn long_ops(&self, threads: &[usize]) -> Vec<Range<i64>> {
+    /// What is left of a segment, if its ops that compute on the CPU are not changed.
+    #[inline]
+    fn outside_cpu_ops(&self, thread: usize, segment: &Segment, remaining: Remaining) -> Remaining {
+        let ns = length(&segment.time);
+        if ns < MIN_CPU_OP_NS {
+            return remaining;
+        }
+        let long_ops = self.long_ops.get_or_init(|| {
+            let threads = self.built.threads.iter();
+            threads
+                .map(|(&thread, nodes)| (thread, self.long_ops_of(thread, nodes)))
+                .collect()
+        });
+        let own_work = share(time_in_ops(&long_ops[&thread], &segment.time), ns);
+        remaining.of_share(1.0 - own_work.unwrap_or(0.0) as f32)
+    }
+
+    fn long_ops_of(&self, thread: usize, nodes: &ThreadNodes) -> Vec<Range<i64>> {
         let view = self.part.view;
         let spans = &view.trace.spans;
-        let rows = threads.iter().flat_map(|&thread| view.tree.rows(thread));
+        let threads = nodes.helpers.iter().copied().chain([thread]);
+        let rows = threads.flat_map(|thread| view.tree.rows(thread));
         let is_long_op =
             |&row: &usize| spans.duration[row] >= MIN_CPU_OP_NS && spans.kind[row] == Kind::Op;
         let mut ops: Vec<Range<i64>> = rows
@@ -242,6 +282,11 @@ impl<'a> Editor<'a> {
         ops.sort_by_key(|op| op.start);
         ops
     }
+}
+
+/// A segment is no cost of launching if it is beside a wait, or is long enough to be work of the host's own.
+fn is_only_launching(segment: &Segment) -> bool {
+    segment.is_between_launches && length(&segment.time) < MIN_LONG_NS
 }
 
 /// The time that some ops take which lie wholly between two launches. They launch nothing, and so

@@ -84,7 +84,7 @@ impl Simulation {
             .collect();
         for &(fix, ns) in &candidates {
             if let Some(index) = fix.finding.filter(|_| !self.graph().is_cut_short) {
-                let gain_ns = (self.baseline.replayed_ns as f64 - ns).max(0.0);
+                let gain_ns = (self.baseline.replayed_ns as f64 - ns.round()).max(0.0);
                 findings[index].predicted_gain_ns =
                     Some((gain_ns * self.process().divisor()) as i64);
             }

@@ -11,13 +11,16 @@ use super::{figure, what_if};
 use crate::command::{NEEDS_TOOLS, devprof, execute, python_path, rows, script, torch_python_path};
 use crate::rounds::{mean, repeat};
 
-/// The machine's speed may change between two runs, so the round with the median error counts.
-const ROUNDS: usize = 5;
+/// How many recordings of each program are predicted from. Every one counts.
+const ROUNDS: usize = 3;
 
 /// One prediction, and what came of the change. The times are a mean step's, in milliseconds.
 struct Round {
     before: f64,
+    /// The machine's speed drifts, so this is the mean of the runs on either side of the recording.
     after: f64,
+    /// How far the second of those two runs is from the first, as a share. No prediction can know that.
+    noise: f64,
     predicted: f64,
     low: f64,
     high: f64,
@@ -46,25 +49,22 @@ pub(crate) fn run() -> Result<()> {
         "  {:<50} {:>7} {:>7} {:>9} {:>15} {:>7} {:>12}",
         "", "before", "after", "predicted", "range", "error", "subtracting"
     );
-    for (title, pairs) in [("seen", SEEN), ("unseen", UNSEEN)] {
-        let mut of_pairs = Vec::new();
+    let mut all = Vec::new();
+    for (title, pairs) in [("seen pairs", SEEN), ("unseen pairs", UNSEEN)] {
+        let first = all.len();
         for pair in pairs {
-            let mut rounds = repeat(ROUNDS, || measure(folder.path(), pair)).context(pair.name)?;
-            rounds.sort_by(|a, b| a.error().total_cmp(&b.error()));
-            print_pair(pair.name, &rounds[ROUNDS / 2]);
-            of_pairs.push(rounds);
+            for round in measure(folder.path(), pair).context(pair.name)? {
+                print_round(pair.name, &round);
+                all.push(round);
+            }
         }
-        let medians = of_pairs.iter().map(|rounds| &rounds[ROUNDS / 2]);
-        print_summary(&format!("{title} pairs"), &Vec::from_iter(medians));
-        print_summary(
-            "single rounds of those",
-            &Vec::from_iter(of_pairs.iter().flatten()),
-        );
+        print_summary(title, &all[first..]);
     }
+    print_summary("all pairs", &all);
     Ok(())
 }
 
-fn print_pair(name: &str, round: &Round) {
+fn print_round(name: &str, round: &Round) {
     let outside = if round.is_in_range() { "" } else { "*" };
     println!(
         "  {name:<50} {:>7.1} {:>7.1} {:>9.1} {:>15} {:>+6.1}% {:>+11.1}%",
@@ -77,44 +77,56 @@ fn print_pair(name: &str, round: &Round) {
     );
 }
 
-fn print_summary(title: &str, rounds: &[&Round]) {
+fn print_summary(title: &str, rounds: &[Round]) {
+    let percent = |share: fn(&Round) -> f64| 100.0 * mean(rounds.iter().map(|it| share(it).abs()));
     println!(
-        " {} {title}: a mean error of {:.1}%, against {:.1}% for subtracting; {} inside the range",
+        " {} predictions of {title}: a mean error of {:.1}%, against {:.1}% for subtracting; {} inside \
+         the range; two runs of one program differ by {:.1}%",
         rounds.len(),
-        100.0 * mean(rounds.iter().map(|round| round.error().abs())),
-        100.0
-            * mean(
-                rounds
-                    .iter()
-                    .map(|round| round.error_of_subtracting().abs())
-            ),
-        rounds.iter().filter(|round| round.is_in_range()).count()
+        percent(Round::error),
+        percent(Round::error_of_subtracting),
+        rounds.iter().filter(|round| round.is_in_range()).count(),
+        percent(|round| round.noise)
     );
 }
 
-fn measure(folder: &Path, pair: &Pair) -> Result<Round> {
+fn measure(folder: &Path, pair: &Pair) -> Result<Vec<Round>> {
     let before = folder.join("before");
-    let after = folder.join("after");
-    record(folder, pair.program, pair.before, &before)?;
-    record(
-        folder,
-        pair.program,
-        &format!("{} {}", pair.before, pair.after),
-        &after,
-    )?;
+    let mut earlier_ns = changed_step_ns(folder, pair)?;
+    repeat(ROUNDS, || {
+        record(folder, pair.program, pair.before, &before)?;
+        let later_ns = changed_step_ns(folder, pair)?;
+        let after_ns = [std::mem::replace(&mut earlier_ns, later_ns), later_ns];
+        predict(pair, &before, after_ns)
+    })
+}
 
-    let steps: &[&str] = match pair.program {
+fn step_flags(pair: &Pair) -> &'static [&'static str] {
+    match pair.program {
         Program::Torch(_) => &[],
         Program::OpenCl(_) | Program::Vulkan => &["--step-name", "step"],
-    };
+    }
+}
+
+/// Runs the program with its change.
+fn changed_step_ns(folder: &Path, pair: &Pair) -> Result<f64> {
+    let after = folder.join("after");
+    let settings = format!("{} {}", pair.before, pair.after);
+    record(folder, pair.program, &settings, &after)?;
+    figure(&what_if(&after, step_flags(pair))?, "measured_ns")
+}
+
+fn predict(pair: &Pair, before: &Path, after_ns: [f64; 2]) -> Result<Round> {
+    let steps = step_flags(pair);
     let question: Vec<&str> = pair.question.split(' ').collect();
-    let answer = what_if(&before, &[steps, &question].concat())?;
+    let answer = what_if(before, &[steps, &question].concat())?;
     let mut report = devprof()?;
-    let report = execute(report.args(["report", "--json"]).args(steps).arg(&before))?.json()?;
+    let report = execute(report.args(["report", "--json"]).args(steps).arg(before))?.json()?;
     let before_ns = figure(&answer, "measured_ns")?;
     Ok(Round {
         before: before_ns / 1e6,
-        after: figure(&what_if(&after, steps)?, "measured_ns")? / 1e6,
+        after: mean(after_ns) / 1e6,
+        noise: after_ns[1] / after_ns[0] - 1.0,
         predicted: figure(&answer, "predicted_ns")? / 1e6,
         low: figure(&answer, "low_ns")? / 1e6,
         high: figure(&answer, "high_ns")? / 1e6,

@@ -64,12 +64,14 @@ impl LabelStack {
     pub(super) fn open_ranges(&mut self) -> Option<EventId> {
         let labels = || self.queue_labels.iter().chain(&self.buffer_labels);
         for (depth, label) in labels().enumerate().skip(self.ranges.len()) {
+            // A label that is begun again and again, and never ended, is one range. ggml begins one so
+            // for each graph, and looking for its node each time would halve a GPU's decoding speed.
             let is_repeat = depth > 0 && labels().nth(depth - 1) == Some(label);
-            let range = match ggml_op_for_label(label) {
-                Some(op) => op,
-                // A label that is begun again and again, and never ended, is one range.
-                None if is_repeat => EventId::NONE,
-                None => devprof_record::begin(Kind::Range, Name::Inline(label), &[]),
+            let range = if is_repeat {
+                EventId::NONE
+            } else {
+                let begin_range = || devprof_record::begin(Kind::Range, Name::Inline(label), &[]);
+                ggml_op_for_label(label).unwrap_or_else(begin_range)
             };
             self.ranges.push(range);
         }

@@ -29,6 +29,7 @@ fn explain_absence(run: &Evidence) -> Option<String> {
         return None;
     }
     let warning = "the program loads OpenCL: either it made no call, it cleared its environment, \
-        or its loader takes no layers (that needs ocl-icd 2.3, or Khronos's loader from 2021 on)";
+        or its loader takes no layers (that needs ocl-icd 2.3, or Khronos's loader from 2021 on). \
+        The CUDA toolkit's libOpenCL takes none, so put the system's before it on LD_LIBRARY_PATH";
     Some(warning.into())
 }

@@ -66,7 +66,11 @@ pub(super) struct Process {
 
 fn lacks_hooks(environment: &[u8]) -> bool {
     let path = variable_of(environment, "PYTHONPATH").unwrap_or_default();
-    variable_of(environment, pause_pipe::VARIABLE).is_some() && !path.contains("/libdevprof-")
+    // torch.compile gives its workers a path of their own, and is timed in the process that waits for them.
+    let is_compile_worker = variable_of(environment, "TORCH_WARM_POOL").is_some_and(|it| it == "0");
+    variable_of(environment, pause_pipe::VARIABLE).is_some()
+        && !path.contains("/libdevprof-")
+        && !is_compile_worker
 }
 
 /// The id by which a process or a thread knows itself, in its own pid namespace.

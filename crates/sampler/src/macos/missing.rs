@@ -5,9 +5,10 @@ use std::io;
 pub(super) fn no_task(program: &str) -> String {
     format!(
         "{program} has no stacks, and its waits for the GIL, locks and sockets count as sleep, as it \
-         did not hand over its task port. That takes devprof's library, which Python loads through \
-         PYTHONPATH and other programs through --api metal. Apple's own programs cannot hand one over, \
-         so use a Python from Homebrew, conda or uv"
+         handed over no task port that can be read. That takes devprof's library, which Python loads \
+         through PYTHONPATH and other programs through --api metal, and a fork hands one over only in \
+         Python. Apple's own programs cannot, so use a Python from Homebrew, conda or uv. macOS may also \
+         need its developer mode, which `DevToolsSecurity -enable` turns on"
     )
 }
 

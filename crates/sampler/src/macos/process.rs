@@ -30,7 +30,7 @@ pub(super) struct Process {
     identity: SampledThread,
     found_at_ns: u64,
     threads: BTreeMap<u64, Thread>,
-    /// It is `None` unless the process has handed over its task.
+    /// It is `None` unless the process has handed over a task that can be read.
     stacks: Option<Stacks>,
     has_told_of_no_task: bool,
     pub(super) shortage: Shortage,
@@ -61,7 +61,10 @@ impl Process {
             path,
             found_at_ns: now_ns,
             threads: BTreeMap::new(),
-            stacks: task.map(Stacks::new),
+            // macOS may refuse every use of a port that it has let through.
+            stacks: task
+                .filter(|it| it.image_list_address().is_some())
+                .map(Stacks::new),
             has_told_of_no_task: false,
             shortage: Shortage::default(),
         })

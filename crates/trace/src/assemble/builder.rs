@@ -13,7 +13,7 @@ use super::reported::Reported;
 use super::windows::Windows;
 use crate::clock::HostClock;
 use crate::waits::Program;
-use crate::{DetailsId, Device, Process, Trace, Track};
+use crate::{DetailsId, Device, Process, Trace, Track, allocator};
 
 #[derive(PartialEq, Eq, Hash)]
 struct ProcessKey {
@@ -181,7 +181,8 @@ impl Builder {
         self.trace.tracks.len() as u32 - 1
     }
 
-    /// Two APIs may each have a device 0. The second to appear then gets the next free number.
+    /// Two APIs may each have a device 0. The second to appear then gets the next free number. One of
+    /// PyTorch's allocators always gives way, so that a GPU has the number by which its program knows it.
     pub(super) fn device(&mut self, process: u32, index: u32, name: &str) -> u32 {
         let key = DeviceKey {
             process,
@@ -190,6 +191,9 @@ impl Builder {
         };
         let devices = &mut self.trace.devices;
         *self.devices.entry(key).or_insert_with(|| {
+            if !is_allocator(name) {
+                move_allocator_away(devices, process, index);
+            }
             devices.push(Device {
                 process,
                 index: first_free_index(devices, process, index),
@@ -203,6 +207,21 @@ impl Builder {
     #[inline]
     pub(super) fn decode_details(&mut self, encoded: &[u8]) -> DetailsId {
         self.details.decode(&mut self.trace, encoded)
+    }
+}
+
+fn is_allocator(name: &str) -> bool {
+    name.starts_with(allocator::DEVICE_PREFIX)
+}
+
+fn move_allocator_away(devices: &mut [Device], process: u32, index: u32) {
+    let free_index = first_free_index(devices, process, index);
+    for device in devices {
+        if (device.process, device.index) == (process, index)
+            && device.name.as_deref().is_some_and(is_allocator)
+        {
+            device.index = free_index;
+        }
     }
 }
 

@@ -77,6 +77,7 @@ fn check(scope: &KernelScope) -> Option<Problem> {
                 && (conversion != Conversion::OfWeights || is_inference)
             {
                 gains.add_run(scope, run, run.ns);
+                gains.drop_launches(scope, run.charges);
                 add(times.entry(conversion).or_default(), run.ns);
             }
         }

@@ -9,6 +9,7 @@ use crate::findings::kernels::{Gains, KernelScope};
 use crate::findings::rule::{Check, Rule};
 use crate::intervals::add;
 use crate::labels::time;
+use crate::mend::Remaining;
 use crate::work::Work;
 
 pub(super) const RULE: Rule = Rule {
@@ -21,6 +22,13 @@ pub(super) const RULE: Rule = Rule {
 /// The least ratio among NVIDIA's GPUs with tensor cores in the catalogue, which is GeForce's. It
 /// serves where only a kernel's name says that the GPU has them.
 const LEAST_SPEEDUP: f64 = 2.0;
+
+/// TF32 adds no launch, but autocast may launch a cast of each of a product's two factors before it.
+const WITH_CASTS: Remaining = Remaining {
+    best: 1.0,
+    likely: 1.0,
+    worst: 3.0,
+};
 
 fn check(scope: &KernelScope) -> Option<Problem> {
     let is_plain = scope.kernel_names_where(uses_no_tensor_cores);
@@ -43,6 +51,7 @@ fn check(scope: &KernelScope) -> Option<Problem> {
             .and_then(|work| scope.least_ns(&in_f16(work)));
         let fastest_ns = ((run.ns as f64 / speedup) as i64).max(least_ns.unwrap_or(0));
         gains.add_run(scope, run, run.ns - fastest_ns);
+        gains.scale_launches(scope, &run.charges[..1], WITH_CASTS);
         add(&mut all_ns, run.ns);
     }
 

@@ -59,6 +59,9 @@ fn check(scope: &KernelScope) -> Option<Problem> {
                 &Vec::from_iter(charges.copied()),
                 attention.likely_gain_ns(scope),
             );
+            for run in &sequence[first + 1..=second] {
+                gains.drop_launches(scope, run.charges);
+            }
             add(&mut all_ns, attention.ns());
             largest_bytes = largest_bytes.max(attention.scores_bytes(scope));
         }

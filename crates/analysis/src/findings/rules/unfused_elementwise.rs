@@ -33,6 +33,10 @@ fn check(scope: &KernelScope) -> Option<Problem> {
                 gains.add_run(scope, run, saving_ns);
             }
             if gains.count() > count_before {
+                // The chain becomes one kernel.
+                for run in &chain[1..] {
+                    gains.drop_launches(scope, run.charges);
+                }
                 kernels += chain.len() as u64;
                 chains += 1;
                 add(&mut chains_ns, sum(chain.iter().map(|run| run.ns)));
