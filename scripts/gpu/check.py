@@ -20,6 +20,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import standby_check
+
 HERE = Path(__file__).resolve().parent
 COMMAND_TIMEOUT_S = 300
 MAX_LOGGED_CHARACTERS = 100_000
@@ -378,6 +380,11 @@ def overhead(runner: Runner) -> str:
     return figures
 
 
+def standby(runner: Runner) -> str:
+    """Takes two windows from a running program, and times a launch while devprof stands by."""
+    return standby_check.run(runner)
+
+
 # Each step returns a line for the summary, or raises Failed.
 STEPS: list[Callable[[Runner], str]] = [
     devices,
@@ -394,6 +401,7 @@ STEPS: list[Callable[[Runner], str]] = [
     tuning,
     probe,
     overhead,
+    standby,
 ]
 
 

@@ -17,6 +17,7 @@ mod sampling;
 mod search;
 mod snapshot;
 mod spans;
+mod standby;
 mod torch;
 mod tuning;
 mod whatif;
@@ -35,6 +36,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("torch", torch::run),
     ("python", python::run),
     ("sampling", sampling::run),
+    ("standby", standby::run),
     ("finish", finish::run),
     ("import", import::run),
     ("snapshot", snapshot::run),

@@ -4,7 +4,7 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     bench, demo, devices, diff, export, finish, hardware, model, plan, predict, probe, record,
-    report, tune, view, whatif,
+    report, tune, view, whatif, window,
 };
 use crate::flags::timing;
 
@@ -25,6 +25,8 @@ pub(crate) enum Command {
     Demo(demo::Arguments),
     /// Run a program, and record what it and its child processes do on their devices
     Record(record::Arguments),
+    /// Save the next or the last seconds of a running recording as a trace, while the program goes on
+    Window(window::Arguments),
     /// Show where the time went and what to fix, in a trace from devprof or another profiler
     Report(report::Arguments),
     /// Open a trace in a browser, with a timeline that zooms down to single events
@@ -69,6 +71,8 @@ pub(crate) enum Command {
     ConcludeRecording,
     #[command(name = devprof_launch::explain_hang::COMMAND, hide = true)]
     ExplainHang,
+    #[command(name = devprof_launch::window::slow_steps::COMMAND, hide = true)]
+    SaveSlowStep,
     #[command(name = devprof_launch::check::WORKLOAD_COMMAND, hide = true)]
     CheckWorkload { api: String, device: String },
     #[command(name = probe::WORKER_COMMAND, hide = true)]

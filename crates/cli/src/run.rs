@@ -59,6 +59,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Demo(arguments) => arguments.run(),
         Command::Record(arguments) => arguments.run(),
+        Command::Window(arguments) => arguments.run(),
         Command::Report(arguments) => arguments.run(),
         Command::View(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),
@@ -78,6 +79,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
 
         Command::ConcludeRecording => Ok(devprof_launch::conclude::serve()?),
         Command::ExplainHang => Ok(devprof_launch::explain_hang::serve()?),
+        Command::SaveSlowStep => Ok(devprof_launch::window::slow_steps::serve()?),
         Command::CheckWorkload { api, device } => {
             devprof_launch::check::serve_workload(&api, &device)?;
             Ok(ExitCode::SUCCESS)

@@ -6,8 +6,8 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::{self, Write};
-use std::process::{ExitCode, ExitStatus, Stdio};
+use std::io;
+use std::process::{ExitCode, ExitStatus};
 use std::sync::Arc;
 
 use devprof_analysis::{Options, Report, Summary};
@@ -20,7 +20,7 @@ use devprof_trace::{Part, Trace};
 use serde::{Deserialize, Serialize};
 
 use crate::empty_trace::{self, RunFacts};
-use crate::{own_process, system};
+use crate::own_process;
 
 /// The hidden command that runs [`serve`].
 pub const COMMAND: &str = "conclude-recording";
@@ -72,15 +72,7 @@ pub(crate) fn run(session: Arc<Session>, facts: Option<RunFacts>, quiet: bool) {
 }
 
 fn run_in_child(job: &Job) -> io::Result<ExitStatus> {
-    let message = serde_json::to_vec(job)?;
-    let mut command = own_process::command(COMMAND).map_err(io::Error::other)?;
-    system::shield_from_signals(&mut command);
-    let mut child = command.stdin(Stdio::piped()).spawn()?;
-    if let Some(mut stdin) = child.stdin.take() {
-        // If the child has died already, its exit status says so.
-        let _ = stdin.write_all(&message);
-    }
-    child.wait()
+    own_process::start_with_request(COMMAND, job)?.wait()
 }
 
 fn explain_failure(job: &Job, cause: &str, when_to_retry: &str) {

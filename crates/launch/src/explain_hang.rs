@@ -5,9 +5,9 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
-use std::process::{ExitCode, Stdio};
+use std::process::ExitCode;
 use std::time::Duration;
 
 use devprof_analysis::{Options, Report, Summary};
@@ -17,7 +17,7 @@ use devprof_text::duration;
 use devprof_trace::Folder;
 use serde::{Deserialize, Serialize};
 
-use crate::{own_process, system};
+use crate::own_process;
 
 /// The hidden command that runs [`serve`].
 pub const COMMAND: &str = "explain-hang";
@@ -45,13 +45,7 @@ pub(crate) fn run(request: &Request) {
 }
 
 fn run_in_child(request: &Request) -> io::Result<()> {
-    let message = serde_json::to_vec(request)?;
-    let mut command = own_process::command(COMMAND).map_err(io::Error::other)?;
-    system::shield_from_signals(&mut command);
-    let mut child = command.stdin(Stdio::piped()).spawn()?;
-    if let Some(mut stdin) = child.stdin.take() {
-        let _ = stdin.write_all(&message);
-    }
+    let mut child = own_process::start_with_request(COMMAND, request)?;
     // The supervisor takes the child for an orphan of the program's, and may reap it first.
     let _ = child.wait();
     Ok(())

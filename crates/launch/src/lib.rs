@@ -9,6 +9,7 @@ pub mod conclude;
 pub mod demo;
 pub mod explain_hang;
 pub mod own_process;
+pub mod window;
 
 mod attach;
 mod capture_range;

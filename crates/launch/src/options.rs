@@ -9,6 +9,7 @@ use devprof_record::settings::{KeepLast, Limits};
 
 use crate::apis::{ApiChoice, HookOptions};
 use crate::capture_range::CaptureOptions;
+use crate::window::slow_steps::SlowStepOptions;
 
 /// The options of `devprof record`.
 pub struct RecordOptions {
@@ -35,20 +36,34 @@ pub struct RecordOptions {
     pub live: LiveOptions,
     /// Explains the hang each time that nothing has progressed for this long.
     pub watch_hang: Option<Duration>,
+    /// Records nothing but the windows that `devprof window` asks for.
+    pub standby: bool,
+    pub slow_steps: Option<SlowStepOptions>,
 }
 
 impl RecordOptions {
     /// Returns the limits of the recording. The environment supplies those that were not given.
     pub(crate) fn limits(&self) -> Limits {
         let from_environment = Limits::from_environment();
-        let keep_last = self.keep_last.or(from_environment.keep_last);
+        let slow_steps = self.slow_steps.as_ref();
+        let for_slow_steps = slow_steps.map(|it| KeepLast::Time(it.default_kept_time()));
+        let keep_last = self
+            .keep_last
+            .or(from_environment.keep_last)
+            .or(for_slow_steps);
         let default_max_bytes = match keep_last {
             Some(KeepLast::Bytes(bytes)) => from_environment.max_bytes.max(bytes),
             _ => from_environment.max_bytes,
         };
+        let max_bytes = self.max_bytes.unwrap_or(default_max_bytes);
         Limits {
-            max_bytes: self.max_bytes.unwrap_or(default_max_bytes),
-            keep_last,
+            max_bytes,
+            // The first windows of a run must not keep their room for weeks.
+            keep_last: if self.standby {
+                Some(KeepLast::Bytes(max_bytes))
+            } else {
+                keep_last
+            },
             delay: self.delay,
             duration: self.duration,
         }

@@ -2,11 +2,15 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::{self, Command};
+use std::process::{self, Child, Command, Stdio};
 use std::sync::OnceLock;
 
+use serde::Serialize;
+
 use crate::error::Error;
+use crate::system;
 
 /// How to start devprof when it runs inside Python, as the command of the wheel does.
 pub struct PythonHost {
@@ -51,6 +55,23 @@ pub fn command_factory(subcommand: &'static str) -> Result<impl Fn() -> Command 
 pub fn command(subcommand: &'static str) -> Result<Command, Error> {
     let make_command = command_factory(subcommand)?;
     Ok(make_command())
+}
+
+/// Starts `devprof SUBCOMMAND` so that it outlives the signals that end a job, and sends it `request`
+/// as JSON.
+pub(crate) fn start_with_request(
+    subcommand: &'static str,
+    request: &impl Serialize,
+) -> io::Result<Child> {
+    let message = serde_json::to_vec(request)?;
+    let mut command = command(subcommand).map_err(io::Error::other)?;
+    system::shield_from_signals(&mut command);
+    let mut child = command.stdin(Stdio::piped()).spawn()?;
+    if let Some(mut stdin) = child.stdin.take() {
+        // If the child has died already, its exit status says so.
+        let _ = stdin.write_all(&message);
+    }
+    Ok(child)
 }
 
 /// Returns the path at which devprof is installed, or an empty path if that is unknown.

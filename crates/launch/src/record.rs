@@ -7,12 +7,12 @@ use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::time::Duration;
 
-use devprof_console::say;
+use devprof_console::{say, short_path};
 use devprof_live::LiveViews;
 use devprof_record::claim::Claim;
 use devprof_record::launcher::Launcher;
 use devprof_record::session::Session;
-use devprof_record::settings::{self, Limits};
+use devprof_record::settings::{self, CaptureRanges, Limits, Trigger};
 
 use crate::apis::{self, ApiChoice, Hooks};
 use crate::empty_trace::RunFacts;
@@ -21,7 +21,8 @@ use crate::hang_watch::HangWatch;
 use crate::host::HostWatch;
 use crate::options::RecordOptions;
 use crate::watcher::Watcher;
-use crate::{conclude, program, system};
+use crate::window::slow_steps::SlowStepWatch;
+use crate::{conclude, program, system, window};
 
 /// Runs and records a program, and returns the status that devprof should exit with.
 ///
@@ -92,6 +93,13 @@ impl<'a> Recording<'a> {
         if let Some(ranges) = capture_ranges {
             session.set_capture_ranges(ranges);
         }
+        if options.standby {
+            window::keep_others_out(&session);
+            session.set_capture_ranges(CaptureRanges {
+                trigger: Trigger::Standby,
+                max_count: u32::MAX,
+            });
+        }
         Ok(Self {
             options,
             executable,
@@ -111,6 +119,13 @@ impl<'a> Recording<'a> {
             say(gap);
         }
 
+        if options.standby && !options.quiet {
+            say(&format!(
+                "standing by; to record, run `devprof window {} --next 10s` in another shell",
+                short_path(session.trace())
+            ));
+        }
+
         let mut host = HostWatch::new(Arc::clone(&session), options.sample_period);
         if self.hooks.is_on(&apis::python::API) {
             host.listen_for_pauses(&mut self.command);
@@ -122,12 +137,15 @@ impl<'a> Recording<'a> {
         let hang_watch = options
             .watch_hang
             .and_then(|patience| HangWatch::start(&session, patience));
+        let slow_steps = options.slow_steps.as_ref();
+        let slow_step_watch = slow_steps.and_then(|it| SlowStepWatch::start(&session, it));
         let outcome = self
             .live_views
             .show_during(session.folder(), &self.command_line, || {
                 system::supervise(self.command, &mut watcher, options.wait_all)
             });
         drop(hang_watch);
+        drop(slow_step_watch);
         let loaded = watcher.finish();
         let ending = match outcome {
             Ok(ending) => ending,
@@ -137,6 +155,12 @@ impl<'a> Recording<'a> {
             }
         };
         session.set_ending(Some(ending));
+        window::wait_for_windows(&session);
+        if options.standby {
+            // Its events are in the windows, so there is nothing to sum up or to miss.
+            conclude::run(session, None, true);
+            return Ok(system::exit_as(ending));
+        }
 
         let facts = RunFacts {
             loaded,

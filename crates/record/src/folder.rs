@@ -25,6 +25,8 @@ pub const VERSION: u32 = 1;
 pub const RAW: &str = "raw";
 /// The subfolder that holds `N.json` for each part whose tables are whole.
 pub const PARTS: &str = "parts";
+/// The file among a part's raw files that is locked while a window is taken from it.
+pub const WINDOW_LOCK: &str = "window.lock";
 /// The subfolders that hold the tables, with a Parquet file for each part.
 pub const TABLES: [&str; 13] = [
     "processes",
@@ -192,6 +194,7 @@ fn remove_files(folder: &Path, is_ours: impl Fn(&str) -> bool) -> io::Result<()>
 
 fn is_raw_file(name: &str) -> bool {
     name == session::FILE
+        || name == WINDOW_LOCK
         || FileName::parse(name).is_some()
         || parse_kill_marker(name).is_some()
         || parse_part(name, SAMPLES_SUFFIX).is_some()

@@ -77,6 +77,8 @@ pub enum Trigger {
     Nvtx = 2,
     /// The program calls devprof's own API.
     Api = 3,
+    /// `devprof window` asks for a window, from outside the program.
+    Standby = 4,
 }
 
 /// A request to record only the capture ranges of a run.

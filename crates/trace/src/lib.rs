@@ -23,7 +23,10 @@ mod traced_ops;
 pub mod vocabulary;
 mod waits;
 
-pub use assemble::{Follower, News, time_since_progress};
+pub use assemble::{
+    AssembledWindow, Follower, News, StepFollower, WindowRequest, assemble_window,
+    processes_not_yet_tracing, time_since_progress,
+};
 pub use call_tree::{CallTree, Edge, Lane, Node, OpenSpans, Visitor, is_scope};
 pub use devprof_record::format::host_record::{PauseKind, STOPPED_BY_SIGNAL, ThreadState};
 pub use devprof_record::format::{

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::command::{execute, project, python};
 
 /// Finds `llama-bench`, or else says that the benchmark is left out.
-pub(super) fn find() -> Option<PathBuf> {
+pub(crate) fn find() -> Option<PathBuf> {
     let path = which::which("llama-bench").ok();
     if path.is_none() {
         println!(" left out: llama-bench is not on PATH");
@@ -20,7 +20,7 @@ pub(super) fn find() -> Option<PathBuf> {
 
 /// Writes a model through the `gguf` package, so that it shares no code with the calibration's
 /// models. `shape` has the arguments of `make_model.py`.
-pub(super) fn make_model(path: &Path, shape: &str) -> Result<()> {
+pub(crate) fn make_model(path: &Path, shape: &str) -> Result<()> {
     let mut command = python();
     command.arg(project("crates/cli/tests/programs/make_model.py"));
     command.arg(path).arg("words=0").args(shape.split(' '));
@@ -31,7 +31,7 @@ pub(super) fn make_model(path: &Path, shape: &str) -> Result<()> {
 }
 
 /// Runs a `llama-bench` command, and returns the speed of each of its tests.
-pub(super) fn tokens_per_s(command: &mut Command) -> Result<Vec<f64>> {
+pub(crate) fn tokens_per_s(command: &mut Command) -> Result<Vec<f64>> {
     let output = execute(command.args(["-o", "jsonl"]))?.stdout;
     let mut speeds = Vec::new();
     for line in output.lines() {

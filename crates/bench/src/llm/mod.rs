@@ -7,7 +7,7 @@ pub(crate) mod plan;
 pub(crate) mod sheets;
 
 mod cases;
-mod llama_bench;
+pub(crate) mod llama_bench;
 mod published;
 mod rig;
 mod simple_methods;

@@ -16,3 +16,4 @@ pub(crate) mod report;
 pub(crate) mod tune;
 pub(crate) mod view;
 pub(crate) mod whatif;
+pub(crate) mod window;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use devprof_launch::apis::{ApiChoice, HookOptions, LOGGED_KINDS, TORCH_EXTRAS};
+use devprof_launch::window::slow_steps::SlowStepOptions;
 use devprof_launch::{CaptureBy, CaptureOptions, MAX_CAPTURE_RANGES, RecordOptions};
 use devprof_live::{DEFAULT_TRACY_PORT, LiveOptions};
 use devprof_record::settings::{KeepLast, parse_period, parse_size_cap};
@@ -50,6 +51,8 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     extent: ExtentFlags,
     #[command(flatten)]
+    server: ServerFlags,
+    #[command(flatten)]
     hooks: HookFlags,
     #[command(flatten)]
     live: LiveFlags,
@@ -66,7 +69,7 @@ struct SamplingFlags {
     /// over or you press Ctrl-C. Its device work is not recorded
     #[arg(long, conflicts_with_all = [
         "program", "api", "torch", "wait_all", "capture_range", "nvtx_capture", "capture_range_end",
-        "HookFlags", "LiveFlags",
+        "ServerFlags", "HookFlags", "LiveFlags",
     ])]
     pid: Option<u32>,
 }
@@ -101,13 +104,47 @@ struct ExtentFlags {
     #[arg(long, value_name = "THEN", value_parser = parse_capture_end)]
     capture_range_end: Option<u32>,
     /// Keep only the end of the run, such as its last 30s or 100MB. Use it to see what led up to a
-    /// crash or a hang
+    /// crash or a hang, or to save the last seconds with `devprof window`
     #[arg(long, value_name = "TIME|SIZE")]
     keep_last: Option<KeepLast>,
     /// Use at most this much disk while recording. A longer run keeps its beginning and its end
     /// [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size_cap)]
     max_size: Option<u64>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Servers and long jobs")]
+struct ServerFlags {
+    /// Record nothing, at almost no cost, until `devprof window` asks for a window from another shell
+    #[arg(long, conflicts_with_all = [
+        "delay", "duration", "capture_range", "nvtx_capture", "capture_range_end", "keep_last",
+        "save_slow_steps", "watch_hang", "live", "tracy", "sync",
+    ])]
+    standby: bool,
+    /// Save a trace of the seconds around each step that takes longer than this, such as 500ms. The
+    /// program is recorded all the time, and only its latest events are kept
+    #[arg(long, value_name = "TIME", value_parser = parse_step_limit)]
+    #[arg(conflicts_with_all = ["duration", "capture_range", "nvtx_capture"])]
+    save_slow_steps: Option<Duration>,
+    /// For --save-slow-steps, take the ranges whose names begin with this as the steps
+    #[arg(long, value_name = "NAME", requires = "save_slow_steps")]
+    step_name: Option<String>,
+    /// Save at most this many traces of slow steps, so that they cannot fill the disk [default: 10]
+    #[arg(long, value_name = "N", requires = "save_slow_steps")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    max_saves: Option<u32>,
+}
+
+impl ServerFlags {
+    fn slow_steps(&self) -> Option<SlowStepOptions> {
+        const DEFAULT_MAX_SAVES: u32 = 10;
+        Some(SlowStepOptions {
+            limit: self.save_slow_steps?,
+            step_name: self.step_name.clone(),
+            max_saves: self.max_saves.unwrap_or(DEFAULT_MAX_SAVES),
+        })
+    }
 }
 
 #[derive(clap::Args)]
@@ -224,6 +261,15 @@ fn parse_patience(text: &str) -> Result<Duration, BadPatience> {
     time.filter(|time| time.as_secs() >= 1).ok_or(BadPatience)
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("give a time above 0, such as 500ms or 2s")]
+struct BadStepLimit;
+
+fn parse_step_limit(text: &str) -> Result<Duration, BadStepLimit> {
+    let time = parse_duration(text).ok();
+    time.filter(|time| !time.is_zero()).ok_or(BadStepLimit)
+}
+
 impl Arguments {
     pub(crate) fn run(self) -> Result<ExitCode> {
         let mut words = self.program.into_iter();
@@ -241,6 +287,8 @@ impl Arguments {
             wait_all: self.wait_all,
             apis,
             watch_hang: self.live.watch_hang,
+            standby: self.server.standby,
+            slow_steps: self.server.slow_steps(),
             sample_period: self.sampling.period(),
             delay: self.extent.delay.unwrap_or_default(),
             duration: self.extent.duration,

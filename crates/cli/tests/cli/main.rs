@@ -50,6 +50,7 @@ mod ranks;
 mod report;
 mod salvage;
 mod secrets;
+mod standby;
 mod torch;
 mod vulkan;
 mod whatif;

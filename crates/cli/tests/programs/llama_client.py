@@ -4,7 +4,9 @@ It prints a JSON object with each request's name, the server's own timings, and 
 """
 
 import http.client
+import itertools
 import json
+import os
 import random
 import socket
 import subprocess
@@ -111,8 +113,19 @@ def choices() -> None:
     complete("both", text(1, 40), 8, n_cmpl=2)
 
 
+def on_request() -> None:
+    """Completes a prompt each time that the test asks, as `crates/cli/tests/cli/standby` describes."""
+    for number in itertools.count():
+        while not os.path.exists(f"ask-{number}"):
+            if os.path.exists("stop"):
+                return
+            time.sleep(0.01)
+        complete(str(number), text(number, 20 + number), 4 + number)
+        open(f"answered-{number}", "w").close()
+
+
 SCENARIOS: dict[str, Callable[[], None]] = {
-    scenario.__name__: scenario for scenario in (in_turn, overlapping, single, choices)
+    scenario.__name__: scenario for scenario in (in_turn, overlapping, single, choices, on_request)
 }
 
 

@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use devprof_record::settings::Trigger;
 use devprof_record::sys::{self, steady_ns};
 use devprof_record::{Window, reported};
 
@@ -271,6 +272,10 @@ impl Tracer {
             (Phase::Draining { .. }, Window::Open) => {
                 self.phase = Phase::Tracing;
                 self.report_backlog();
+                // `devprof window` waits for this from each process.
+                if devprof_record::trigger() == Some(Trigger::Standby) {
+                    reported::attached(false);
+                }
             }
             (Phase::Tracing, Window::Closed(_) | Window::Over) => {
                 self.phase = Phase::Draining {

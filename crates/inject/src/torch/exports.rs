@@ -102,6 +102,17 @@ extern "C" fn devprof_torch_installed() {
     graph_scopes::note_hook();
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn devprof_torch_stands_by() -> bool {
+    guarded(devprof_record::trigger).flatten() == Some(settings::Trigger::Standby)
+}
+
+/// While a recording stands by, the hook's callback is on only for as long as this is true.
+#[unsafe(no_mangle)]
+extern "C" fn devprof_torch_wants_ops() -> bool {
+    graph_scopes::is_capturing() || !devprof_record::is_between_windows()
+}
+
 /// Attaches CUPTI if the window has not yet done so, since only it can number a graph's nodes.
 #[unsafe(no_mangle)]
 extern "C" fn devprof_torch_will_capture_graph() {

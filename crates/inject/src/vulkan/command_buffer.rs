@@ -11,6 +11,7 @@ use super::family::Family;
 use super::loader::id;
 use super::recording::{Entry, Recording, TimestampIndex, Work};
 use super::shaders::{Pipeline, WorkName};
+use super::untimed::Untimed;
 use crate::handles::HandleMap;
 use crate::locks::lock;
 
@@ -81,9 +82,16 @@ impl CommandBuffer {
         self.state = State::default();
     }
 
-    pub(super) fn begin(&mut self, is_simultaneous: bool) {
+    pub(super) fn begin(&mut self, usage: vk::CommandBufferUsageFlags) {
+        let is_simultaneous = usage.contains(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE);
+        let mut recording = Recording::new(&self.family, is_simultaneous, self.is_protected);
+        // A command buffer that can be submitted again needs its timestamps for any later window.
+        let runs_once = usage.contains(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
+        if runs_once && devprof_record::is_between_windows() {
+            recording.untimed = Some(Untimed::StandingBy);
+        }
         self.state = State {
-            recording: Recording::new(&self.family, is_simultaneous, self.is_protected),
+            recording,
             ..State::default()
         };
     }

@@ -137,6 +137,11 @@ impl Family {
 
     /// Warns that work of this family is not timed. Only the first reason is reported.
     pub(super) fn warn(&self, reason: Untimed) {
+        // This is usual just as a window opens, and a warning would stay in every later window.
+        // Such work inside a window is still counted among its losses.
+        if matches!(reason, Untimed::StandingBy) {
+            return;
+        }
         self.warned.call_once(|| {
             devprof_record::warn(&format!(
                 "work on a Vulkan queue of family {} is counted and not timed: {reason}",

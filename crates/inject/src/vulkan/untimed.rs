@@ -19,4 +19,6 @@ pub(super) enum Untimed {
     InFlightTwice,
     #[error("the device had no memory for timestamps")]
     OutOfMemory,
+    #[error("a command buffer was recorded before the window opened")]
+    StandingBy,
 }

@@ -37,9 +37,11 @@ const FILES: &[EmbeddedFile] = &[
     embed!("torch", "_devprof_torch/modules.py"),
     embed!("torch", "_devprof_torch/recorder.py"),
     embed!("torch", "_devprof_torch/slow.py"),
+    embed!("torch", "_devprof_torch/standby.py"),
     embed!("torch", "_devprof_torch/steps.py"),
     embed!("torch", "collectives.h"),
     embed!("torch", "hook.cpp"),
+    embed!("torch", "standby.h"),
 ];
 
 /// Puts the files first on the program's `PYTHONPATH`, where Python finds `sitecustomize`.

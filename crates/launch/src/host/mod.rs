@@ -47,7 +47,7 @@ impl HostWatch {
     /// Makes the pipe for pauses, and tells the program where it is.
     pub(crate) fn listen_for_pauses(&mut self, _command: &mut Command) {
         #[cfg(unix)]
-        match pauses::Listener::start(_command, self.log.clone()) {
+        match pauses::Listener::start(_command, Arc::clone(&self.session), self.log.clone()) {
             Ok(listener) => self.pauses = Some(listener),
             Err(cause) => self.log.lock().warn(&format!(
                 "Python's collections and compiles are not timed, as no pipe could be made: \

@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{env, fs, io};
 
 use devprof_record::pause_pipe::{self, Receiver};
+use devprof_record::session::Session;
 use devprof_sampler::SharedLog;
 use tempfile::TempDir;
 
@@ -24,7 +25,11 @@ pub(super) struct Listener {
 }
 
 impl Listener {
-    pub(super) fn start(command: &mut Command, log: SharedLog) -> io::Result<Self> {
+    pub(super) fn start(
+        command: &mut Command,
+        session: Arc<Session>,
+        log: SharedLog,
+    ) -> io::Result<Self> {
         remove_abandoned_pipes();
         let folder = TempDir::with_prefix(FOLDER_PREFIX)?;
         let path = std::path::absolute(folder.path().join(PIPE))?;
@@ -32,6 +37,9 @@ impl Listener {
         let of_thread = Arc::clone(&receiver);
         let thread = thread::Builder::new().spawn(move || {
             of_thread.receive(|pause| {
+                if session.is_between_windows() {
+                    return;
+                }
                 let mut log = log.lock();
                 log.push(pause);
                 log.flush();

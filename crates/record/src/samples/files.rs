@@ -103,6 +103,12 @@ impl Files {
         }
     }
 
+    /// Removes all files, and begins a new one.
+    pub(super) fn remove_all(&mut self) {
+        self.begin_next(false);
+        while self.remove_oldest() {}
+    }
+
     fn share(&self) -> u64 {
         self.session.max_kept_bytes() / SHARE_DIVISOR
     }

@@ -137,10 +137,21 @@ impl SampleLog {
         let declarations = self.declared.stacks.len() + self.declared.threads.len();
         if !is_written || self.files.is_current_full() || declarations > MAX_DECLARATIONS {
             self.files.begin_next(!is_written);
-            self.declared = Declared::default();
-            for text in &self.warnings {
-                HostRecord::Warning { text }.append_to(&mut self.records);
-            }
+            self.forget_declarations();
+        }
+    }
+
+    /// Discards all samples so far, in a session that keeps only its latest.
+    pub fn discard_all(&mut self) {
+        self.records.clear();
+        self.files.remove_all();
+        self.forget_declarations();
+    }
+
+    fn forget_declarations(&mut self) {
+        self.declared = Declared::default();
+        for text in &self.warnings {
+            HostRecord::Warning { text }.append_to(&mut self.records);
         }
     }
 

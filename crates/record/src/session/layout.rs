@@ -22,6 +22,9 @@ const TEXT_OFFSET: usize = 512;
 /// The value of [`Word::Halt`] once the session is closed. No [`Shortage`] has this tag.
 pub(super) const CLOSED: u64 = pack(3, 0);
 
+/// The value of [`Word::LeaseEnd`] while no window is open.
+pub(super) const NO_WINDOW: u64 = 0;
+
 /// The index of each word of the block. Times are on the steady clock unless they are in ticks.
 #[derive(Clone, Copy)]
 pub(crate) enum Word {
@@ -71,6 +74,8 @@ pub(crate) enum Word {
     LastLostEnd,
     /// By how much all live chunks together have been enlarged.
     GrownBytes,
+    /// Until when the window of a session that stands by is open, or 0 if none is.
+    LeaseEnd,
 }
 
 /// Packs an enum into one word: its tag in the high half, and its value in the low half.
@@ -153,9 +158,14 @@ pub(super) fn pack_capture_ranges(ranges: CaptureRanges) -> u64 {
 }
 
 pub(super) fn unpack_capture_ranges(word: u64) -> Option<CaptureRanges> {
-    let trigger = [Trigger::CudaProfiler, Trigger::Nvtx, Trigger::Api]
-        .into_iter()
-        .find(|trigger| *trigger as u32 == tag_of(word))?;
+    let trigger = [
+        Trigger::CudaProfiler,
+        Trigger::Nvtx,
+        Trigger::Api,
+        Trigger::Standby,
+    ]
+    .into_iter()
+    .find(|trigger| *trigger as u32 == tag_of(word))?;
     Some(CaptureRanges {
         trigger,
         max_count: word as u32,

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::layout::{self, BLOCK_BYTES, Block, CLOSED, Ending, FILE, Texts, Word};
+use super::layout::{self, BLOCK_BYTES, Block, CLOSED, Ending, FILE, NO_WINDOW, Texts, Word};
 use super::snapshot::{Snapshot, SnapshotError};
 use crate::clock::{self, HostSample, Ticks};
 use crate::format::file_name::FileName;
-use crate::settings::{CaptureRanges, KeepLast, Limits};
+use crate::settings::{CaptureRanges, KeepLast, Limits, Trigger};
 use crate::sys::{self, Mapping, ProcessId};
 
 /// A session that this process takes part in.
@@ -81,7 +81,8 @@ impl Session {
         name.to_string_lossy().parse().unwrap_or(0)
     }
 
-    pub(crate) fn block_path(&self) -> PathBuf {
+    /// The file of the block, which only those who may write to it can change.
+    pub fn block_path(&self) -> PathBuf {
         self.folder.join(FILE)
     }
 
@@ -115,8 +116,36 @@ impl Session {
         }
     }
 
+    /// The window of a session that stands by counts as a range.
     pub(crate) fn is_any_process_in_range(&self) -> bool {
-        self.word(Word::ProcessesInRange).load(Relaxed) > 0
+        self.word(Word::ProcessesInRange).load(Relaxed) > 0 || self.has_open_window()
+    }
+
+    /// Whether the session records only the windows that another command asks for.
+    fn is_standby(&self) -> bool {
+        let ranges = layout::unpack_capture_ranges(self.word(Word::CaptureRanges).load(Relaxed));
+        ranges.is_some_and(|ranges| ranges.trigger == Trigger::Standby)
+    }
+
+    /// Whether the session stands by, and has no window open.
+    pub fn is_between_windows(&self) -> bool {
+        self.close_abandoned_window();
+        self.is_standby() && !self.has_open_window()
+    }
+
+    /// This does not read the clock, so an abandoned window still counts as open.
+    #[inline]
+    fn has_open_window(&self) -> bool {
+        self.word(Word::LeaseEnd).load(Relaxed) != NO_WINDOW
+    }
+
+    pub(crate) fn close_abandoned_window(&self) {
+        let lease = self.word(Word::LeaseEnd);
+        let end_ns = lease.load(Relaxed);
+        if end_ns != NO_WINDOW && sys::steady_ns() >= end_ns {
+            // If this fails, the lease has just been renewed.
+            let _ = lease.compare_exchange(end_ns, NO_WINDOW, Relaxed, Relaxed);
+        }
     }
 
     /// Stores how the program ended, or with `None` that it is recording again.

@@ -6,8 +6,10 @@
 mod layout;
 mod mapped;
 mod snapshot;
+mod standby;
 
 pub use layout::{Ending, Shortage};
 pub(crate) use layout::{FILE, Word};
 pub use mapped::Session;
 pub use snapshot::{Snapshot, SnapshotError, is_running};
+pub use standby::WindowSwitch;

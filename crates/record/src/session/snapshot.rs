@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::layout::{Block, CLOSED, Ending, FILE, Shortage, Word, unpack_capture_ranges};
 use crate::clock::{HostSample, Ticks};
 use crate::format::VERSION;
-use crate::settings::{CaptureRanges, KeepLast};
+use crate::settings::{CaptureRanges, KeepLast, Trigger};
 use crate::sys::{self, ProcessId};
 
 /// A session as it stood when it was read.
@@ -111,6 +111,12 @@ impl Snapshot {
             program: block.get(Word::Program) as u32,
             capture_ranges: unpack_capture_ranges(block.get(Word::CaptureRanges)),
         }
+    }
+
+    /// Whether the session records only the windows that another command asks for.
+    pub fn is_standby(&self) -> bool {
+        self.capture_ranges
+            .is_some_and(|ranges| ranges.trigger == Trigger::Standby)
     }
 
     /// Whether the session began on this machine since its last boot.

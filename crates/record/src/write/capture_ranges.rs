@@ -63,6 +63,8 @@ impl Progress {
         let max_holders = match ranges.trigger {
             Trigger::CudaProfiler => 1,
             Trigger::Nvtx | Trigger::Api => u32::from(u16::MAX),
+            // Only `devprof window` opens these.
+            Trigger::Standby => return None,
         };
         let next = Self {
             holders: self.holders + 1,
@@ -106,6 +108,13 @@ pub(super) fn is_any_process_in_range() -> bool {
     SESSION
         .get()
         .is_some_and(|session| session.is_any_process_in_range())
+}
+
+/// Whether the session stands by, and has no window open.
+pub(super) fn is_between_windows() -> bool {
+    SESSION
+        .get()
+        .is_some_and(|session| session.is_between_windows())
 }
 
 /// Begins a range or joins the open one, and returns whether it did. `write` stores a record in the

@@ -51,9 +51,10 @@ pub use measurements::{counter, memory, sample, sample_if_due};
 pub use notes::{gap, name_thread, warn};
 pub use order::{ApiEvent, Order};
 pub use process::{is_active, is_enabled, is_recording, is_sync};
+pub use prune::discard_events;
 pub use recording::notify_if_moved;
 pub use spans::{
     begin, begin_site, begin_site_at, end, end_at, finished_span, log_start, logs_start_of,
     untimed_span,
 };
-pub use window::{Window, begin_range, end_range, trigger, window};
+pub use window::{Window, begin_range, end_range, is_between_windows, trigger, window};

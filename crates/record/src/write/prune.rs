@@ -47,6 +47,16 @@ pub(super) fn prune(session: &Session, needed_bytes: u64) {
     }
 }
 
+/// Removes all events that can be, from a session that keeps only its latest.
+pub fn discard_events(session: &Session) {
+    let files = FileName::list(session.folder()).unwrap_or_default();
+    for candidate in oldest_first(session, &files) {
+        for name in candidate.files {
+            remove(session, name);
+        }
+    }
+}
+
 fn oldest_first<'a>(session: &Session, files: &'a [FileName]) -> Vec<Candidate<'a>> {
     let mut groups = Vec::new();
     for stream in files.chunk_by(|a, b| a.stream == b.stream) {

@@ -153,6 +153,7 @@ impl Stream {
     /// due. Writers call this in passing, since the recorder has no thread of its own.
     #[cold]
     pub(super) fn do_periodic_work(&self) {
+        self.session.close_abandoned_window();
         if sys::steady_ns() >= self.session.config.window.end {
             State::set_flags(self.generation, AFTER_WINDOW);
         }

@@ -36,6 +36,12 @@ pub fn end_range(source: Trigger) -> bool {
     trigger() == Some(source) && capture_ranges::release(process::write_metadata)
 }
 
+/// Whether the recording stands by, and has no window open. It takes no lock, so a thread of a hook
+/// may poll it while the program forks.
+pub fn is_between_windows() -> bool {
+    capture_ranges::is_between_windows()
+}
+
 /// Whether this process's devices should be traced now.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Window {
@@ -49,6 +55,7 @@ pub enum Window {
 /// Combines the time window, the capture ranges and the end of the session into one answer.
 pub fn window() -> Window {
     let time_window = process::with_session(|session| {
+        session.close_abandoned_window();
         (!session.is_closed()).then(|| session.config.window.clone())
     });
     let Some(time_window) = time_window.flatten() else {

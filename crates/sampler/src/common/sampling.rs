@@ -14,6 +14,7 @@ use crate::job::Job;
 pub(crate) const SEARCH_PERIOD_NS: u64 = 40_000_000;
 /// If devprof itself is killed, about this much of the end of the samples is lost.
 const FLUSH_PERIOD_NS: u64 = 100_000_000;
+const STANDBY_LOOK_PERIOD: Duration = Duration::from_millis(50);
 /// The user is told if the cost has forced the rate under this many samples a second.
 const LOW_RATE: u64 = 5;
 
@@ -36,6 +37,13 @@ pub(crate) fn run(job: &Job, mut sampler: impl Sampler) {
     while job.stop.recv_timeout(pace.next_wait(sampler.spare_cpus()))
         == Err(RecvTimeoutError::Timeout)
     {
+        if job.session.is_between_windows() {
+            sampler.pause(steady_ns());
+            if !stand_by(job) {
+                break;
+            }
+            pace = Pace::new(job.period, steady_ns());
+        }
         let now_ns = steady_ns();
         if now_ns >= window.end {
             break;
@@ -61,6 +69,19 @@ pub(crate) fn run(job: &Job, mut sampler: impl Sampler) {
     }
     sampler.pause(steady_ns());
     job.log.lock().flush();
+}
+
+/// Sleeps until a window opens, and returns whether one did before the job was stopped.
+fn stand_by(job: &Job) -> bool {
+    job.log.lock().flush();
+    while job.session.is_between_windows() {
+        if job.stop.recv_timeout(STANDBY_LOOK_PERIOD) != Err(RecvTimeoutError::Timeout) {
+            return false;
+        }
+    }
+    // The last window has been saved, or this one could not have opened.
+    job.log.lock().discard_all();
+    true
 }
 
 /// Such a panic costs one sample, and its message would land in the program's own output.

@@ -1,5 +1,6 @@
 //! Resolves the ids in one stream's events to the names, devices and queues of the trace.
 
+use devprof_record::read;
 use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
@@ -24,6 +25,8 @@ pub(super) struct StreamContext<'a> {
     pub(super) builder: &'a mut Builder,
     pub(super) declarations: Declarations,
     pub(super) process: u32,
+    /// Whether the stream's process is still alive.
+    pub(super) is_running: bool,
     /// An event is kept if it starts in one of these.
     pub(super) kept: Stretches,
     sites: FxHashMap<u32, Description>,
@@ -37,7 +40,7 @@ impl<'a> StreamContext<'a> {
         builder: &'a mut Builder,
         mut declarations: Declarations,
         process: u32,
-        pid: u32,
+        stream: &read::Stream,
     ) -> Self {
         let mut sites = FxHashMap::default();
         for (id, site) in declarations.sites.drain(..) {
@@ -46,7 +49,8 @@ impl<'a> StreamContext<'a> {
             sites.insert(id, Description { name, details });
         }
         Self {
-            kept: builder.windows.of(pid),
+            kept: builder.windows.of(stream.pid),
+            is_running: stream.running,
             builder,
             declarations,
             process,

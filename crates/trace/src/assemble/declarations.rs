@@ -35,8 +35,8 @@ pub(super) struct Declarations {
     pub(super) gaps: Vec<String>,
     pub(super) capture_range_starts: Vec<Ticks>,
     pub(super) capture_range_ends: Vec<Ticks>,
-    /// The process has a device that CUPTI traces.
-    pub(super) is_attached: bool,
+    /// When the process last said that it has a device for CUPTI to trace, or has begun to trace it.
+    pub(super) last_attachment: Option<Ticks>,
     /// When tracing of the device began, each time that this was after the window had opened.
     pub(super) late_attachments: Vec<Ticks>,
     pub(super) graph_nodes: GraphNodes,
@@ -209,7 +209,7 @@ impl Declarations {
             Record::CaptureRange { begins: true } => self.capture_range_starts.push(time),
             Record::CaptureRange { begins: false } => self.capture_range_ends.push(time),
             Record::Attached { is_late } => {
-                self.is_attached = true;
+                self.last_attachment = Some(time);
                 if is_late {
                     self.late_attachments.push(time);
                 }

@@ -59,7 +59,8 @@ pub(super) fn finish(
 /// Ties work to its launches and to what waited for it. Returns the rows that are outside the
 /// window, and the tracks whose waits are all known.
 fn link_work(builder: &mut Builder) -> (Vec<u32>, StatedTracks) {
-    let has_discarded_events = builder.losses.discarded > 0;
+    let is_whole_window = builder.windows.saved.is_some() && !lacks_beginning(builder);
+    let has_discarded_events = builder.losses.discarded > 0 && !is_whole_window;
     let mut reported = std::mem::take(&mut builder.reported);
     let outside_window = reported.finish(
         &mut builder.trace,

@@ -22,6 +22,8 @@ pub(super) struct Losses {
     pub(super) strays: u64,
     /// How many launches have no device time.
     pub(super) untimed: u64,
+    /// The trace is only of a window, so events that were discarded before it are no loss.
+    pub(super) is_discarding_intended: bool,
 }
 
 impl Losses {
@@ -96,6 +98,9 @@ impl Losses {
         let has_all_events = capture.dropped == 0 && capture.discarded == 0;
         capture.repaired = if has_all_events { self.strays } else { 0 };
         capture.untimed += self.untimed;
+        if self.is_discarding_intended {
+            capture.discarded = 0;
+        }
     }
 }
 

@@ -20,6 +20,8 @@ pub(super) struct Reported {
     pub(super) dropped: u64,
     /// How many records were of kinds that the recorder does not know.
     pub(super) unknown: u64,
+    /// Whether a living process has yet to hand over records of the window that is being saved.
+    pub(super) withholds_records: bool,
 }
 
 impl Reported {

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use devprof_record::format::{FixedWidth, Record, SyncKind, take_graph_node};
+use devprof_record::sys::steady_ns;
 use devprof_text::duration;
 use rustc_hash::FxHashMap;
 
@@ -63,6 +64,9 @@ impl ReportedReader {
         written_ns: i64,
         record: Record,
     ) -> Option<u32> {
+        if context.builder.windows.is_of_earlier_window(written_ns) {
+            return None;
+        }
         let clock = context.builder.clock;
         match record {
             Record::ReportedCall {
@@ -167,7 +171,9 @@ impl ReportedReader {
                     held_since_ns: held.map(|ns| clock.steady(ns) - clock.origin_ns),
                 };
             }
-            Record::Unreported { dropped, unknown } => {
+            Record::Unreported { dropped, unknown }
+                if written_ns >= context.builder.windows.time.start =>
+            {
                 let reported = &mut context.builder.reported;
                 reported.dropped = reported.dropped.saturating_add(dropped);
                 reported.unknown = reported.unknown.saturating_add(unknown);
@@ -179,8 +185,16 @@ impl ReportedReader {
 
     /// Adds the stream's memory events to the trace, and says what the driver never handed over.
     pub(super) fn finish(self, context: &mut StreamContext, pid: u32) {
-        let trace = &mut context.builder.trace;
-        if let Some(gap) = self.unflushed.describe_gap(pid) {
+        let builder = &mut *context.builder;
+        let mut gap = self.unflushed.describe_gap(pid);
+        if builder.windows.saved.is_some() && context.is_running {
+            let end_ns = builder.windows.time.end - builder.clock.origin_ns;
+            let waited_ns = builder.clock.steady(steady_ns()) - builder.windows.time.end;
+            gap.take_if(|_| self.unflushed.is_only_after(end_ns, waited_ns));
+            builder.reported.withholds_records |= gap.is_some();
+        }
+        let trace = &mut builder.trace;
+        if let Some(gap) = gap {
             trace.capture.gaps.push(gap);
         }
         let is_traced_from_start =
@@ -317,6 +331,18 @@ fn push_span(context: &mut StreamContext, span: Span, correlation_id: u32) -> Op
 }
 
 impl Unflushed {
+    /// Whether a living process has handed over all records up to `end_ns`, which counts from the
+    /// trace's origin and was `waited_ns` ago.
+    fn is_only_after(&self, end_ns: i64, waited_ns: i64) -> bool {
+        const NS_PER_MS: i64 = 1_000_000;
+        const FLUSHES_TO_WAIT: i64 = 3;
+        match self.held_since_ns {
+            Some(held_since_ns) => held_since_ns > end_ns,
+            // A flush that leaves nothing behind writes no record, so only time can tell of it.
+            None => waited_ns > FLUSHES_TO_WAIT * i64::from(self.period_ms) * NS_PER_MS,
+        }
+    }
+
     fn describe_gap(&self, pid: u32) -> Option<String> {
         const NS_PER_MS: f64 = 1e6;
         if self.period_ms == 0 {

@@ -27,7 +27,29 @@ pub(crate) fn assemble(folder: &Path) -> Result<Trace, Error> {
     let session = read_session(folder)?;
     let (mut builder, declarations) =
         prepare(&streams, session.as_ref()).map_err(Error::reading(folder))?;
+    let session = session.as_ref();
+    builder.losses.is_discarding_intended = session.is_some_and(Snapshot::is_standby);
+    let kills = Kills::read(folder);
+    read_events_and_samples(
+        &mut builder,
+        folder,
+        &streams,
+        declarations,
+        session,
+        &kills,
+    )?;
+    Ok(finish(builder, session, is_running, &kills))
+}
 
+/// Does all that lies between [`prepare`] and [`finish`].
+pub(super) fn read_events_and_samples(
+    builder: &mut Builder,
+    folder: &Path,
+    streams: &[read::Stream],
+    declarations: Vec<Declarations>,
+    session: Option<&Snapshot>,
+    kills: &Kills,
+) -> Result<(), Error> {
     let lanes = streams.iter().flat_map(|stream| &stream.lanes);
     let raw_bytes: u64 = lanes.map(read::Lane::bytes).sum();
     builder
@@ -35,23 +57,16 @@ pub(crate) fn assemble(folder: &Path) -> Result<Trace, Error> {
         .spans
         .reserve((raw_bytes / RAW_BYTES_PER_SPAN) as usize);
     for (stream, declarations) in streams.iter().zip(declarations) {
-        read_stream(&mut builder, stream, declarations).map_err(Error::reading(folder))?;
+        read_stream(builder, stream, declarations).map_err(Error::reading(folder))?;
     }
 
-    if let Some(session) = &session {
-        apply_keep_last(&mut builder, session);
-        extend_lives(&mut builder, session, &streams);
+    if let Some(session) = session {
+        apply_keep_last(builder, session);
+        extend_lives(builder, session, streams);
     }
-    add_samples(&mut builder, folder, session.as_ref()).map_err(Error::reading(folder))?;
-    let kills = Kills::read(folder);
-    note_endings(
-        &mut builder.trace,
-        &builder.lives,
-        &streams,
-        session.as_ref(),
-        &kills,
-    );
-    Ok(finish(builder, session.as_ref(), is_running, &kills))
+    add_samples(builder, folder, session).map_err(Error::reading(folder))?;
+    note_endings(&mut builder.trace, &builder.lives, streams, session, kills);
+    Ok(())
 }
 
 /// Returns `None` if the session file is missing or damaged, since the events can be read without

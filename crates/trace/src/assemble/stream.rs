@@ -18,12 +18,7 @@ pub(super) fn read_stream(
     mut declarations: Declarations,
 ) -> io::Result<FxHashMap<u32, LaneRows>> {
     let process = add_process(builder, stream, &mut declarations);
-    let mut reader = EventReader::new(StreamContext::new(
-        builder,
-        declarations,
-        process,
-        stream.pid,
-    ));
+    let mut reader = EventReader::new(StreamContext::new(builder, declarations, process, stream));
     let mut rows_of_lane = FxHashMap::default();
     for lane in &stream.lanes {
         rows_of_lane.insert(lane.number, reader.read_lane(lane)?);

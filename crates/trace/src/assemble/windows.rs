@@ -109,7 +109,15 @@ impl ProcessMarks {
     }
 }
 
+/// Says that the trace is a stretch of a session that goes on.
+#[derive(Clone, Copy)]
+pub(super) struct SavedWindow {
+    /// When a session that stands by was switched on for it.
+    pub(super) opened_ns: Option<i64>,
+}
+
 pub(super) struct Windows {
+    pub(super) saved: Option<SavedWindow>,
     /// The window that `--delay` and `--duration` set, which all processes share.
     pub(super) time: Range<i64>,
     stretches_of_pid: FxHashMap<u32, Stretches>,
@@ -142,7 +150,7 @@ impl Windows {
                 .entry(pid)
                 .or_default()
                 .add_stream(declarations, clock);
-            if declarations.is_attached {
+            if declarations.last_attachment.is_some() {
                 follower_pids.push(pid);
             }
         }
@@ -168,6 +176,7 @@ impl Windows {
         };
         stretches_of_others.restrict(&time, &[]);
         Self {
+            saved: None,
             time,
             stretches_of_others,
             stretches_of_pid,
@@ -179,10 +188,21 @@ impl Windows {
 
     /// Whether CUPTI is attached only when a window opens, and not as the program starts.
     pub(super) fn attach_late(&self) -> bool {
+        if let Some(saved) = self.saved {
+            return saved.opened_ns.is_some();
+        }
         match self.trigger {
             Some(trigger) => trigger != Trigger::CudaProfiler,
             None => self.time.start > i64::MIN,
         }
+    }
+
+    /// Whether a record that was written at this time is left from an earlier window of a session
+    /// that stands by. CUPTI's ids may have begun anew since.
+    #[inline]
+    pub(super) fn is_of_earlier_window(&self, written_ns: i64) -> bool {
+        let opened_ns = self.saved.and_then(|saved| saved.opened_ns);
+        opened_ns.is_some_and(|opened_ns| written_ns < opened_ns)
     }
 
     /// Returns the stretches in which a process's events are kept.
@@ -281,6 +301,11 @@ fn report_no_range(capture: &mut Capture, trigger: Trigger) {
             "no NVTX range matched --nvtx-capture, which takes RANGE, RANGE@DOMAIN or RANGE@*"
         }
         Trigger::Api => "the program never called devprof::capture",
+        Trigger::Standby => {
+            let note = "a recording that stands by has no events of its own; `devprof window` \
+                        saves each window in another folder";
+            return capture.warnings.push(note.into());
+        }
     };
     capture
         .gaps

@@ -6,6 +6,7 @@ mod headers;
 mod nvtx;
 mod records;
 mod replay;
+mod standby;
 mod windows;
 
 use serde_json::{Value, json};

@@ -1,6 +1,7 @@
 //! Tests of phases and requests, on the real `llama-server` and on traces of vLLM and SGLang.
 
 use super::*;
+use crate::standby::{ask, stop, window_around};
 
 const ALL_BUILDS: [&str; 4] = ["5649", "7880", "9222", "debian"];
 const NS_PER_MS: f64 = 1e6;
@@ -304,5 +305,51 @@ fn real_decode_steps_of_vllm_and_sglang_are_timed_on_the_device() {
             (number(&decode["total_ns"]) - kernels_span_ns).abs() < 1000,
             "{decode:#}"
         );
+    }
+}
+
+#[test]
+fn two_windows_of_a_running_server_are_complete_and_its_answers_are_unchanged() {
+    let sandbox = Sandbox::new();
+    needs!(sandbox.make_model("m.gguf", ""));
+    let command = needs!(client_command("9222", "on_request", "-np 1"));
+    let words: Vec<&str> = command.iter().map(String::as_str).collect();
+    let mut server = sandbox.start_recording(&["--standby"], &words);
+    ask(&sandbox, 0);
+    let first = window_around(&sandbox, "first", || ask(&sandbox, 1));
+    ask(&sandbox, 2);
+    let second = window_around(&sandbox, "second", || ask(&sandbox, 3));
+    let answers = stop(&sandbox, &mut server).json();
+
+    for (report, name) in [(&first, "1"), (&second, "3")] {
+        let [request] = rows(report, "requests") else {
+            panic!("{:#}", report["requests"]);
+        };
+        assert_agrees(request, &answers[name]);
+        assert!(number(&row(report, "ops", "MUL_MAT")["count"]) > 0);
+    }
+    // The requests are still there, so this run answers them all at once.
+    let unrecorded = sandbox.run(&words).json();
+    for name in ["0", "1", "2", "3"] {
+        assert_ne!(answers[name]["content"], "");
+        assert_eq!(answers[name]["content"], unrecorded[name]["content"]);
+    }
+}
+
+#[test]
+fn a_servers_idle_time_is_no_slow_step_and_its_graphs_are_steps() {
+    for (limit, is_saved) in [("2s", false), ("1us", true)] {
+        let sandbox = Sandbox::new();
+        needs!(sandbox.make_model("m.gguf", ""));
+        let command = needs!(client_command("9222", "on_request", "-np 1"));
+        let words: Vec<&str> = command.iter().map(String::as_str).collect();
+        let options = ["--save-slow-steps", limit, "--max-saves", "1"];
+        let mut server = sandbox.start_recording(&options, &words);
+        ask(&sandbox, 0);
+        std::thread::sleep(std::time::Duration::from_millis(2500));
+        ask(&sandbox, 1);
+        let ran = stop(&sandbox, &mut server);
+        let saved = sandbox.path("trace-slow-step.devprof");
+        assert_eq!(saved.exists(), is_saved, "{}", ran.stderr);
     }
 }

@@ -10,7 +10,8 @@ use crate::support::*;
 
 /// Commands with these words take a Mac, the network, other machines or a minute, or never end.
 /// Only their arguments are checked here. Other tests run them as far as that is possible.
-const ONLY_PARSED: [&str; 8] = [
+const ONLY_PARSED: [&str; 9] = [
+    "devprof window",
     "--pid 4242",
     "--signposts",
     "--gputrace",

@@ -99,8 +99,7 @@ hooks! {
     fn vkBeginCommandBuffer(
         commands: vk::CommandBuffer, info: &vk::CommandBufferBeginInfo,
     ) -> vk::Result {
-        let is_simultaneous = info.flags.contains(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE);
-        call.device.with_command_buffer(commands, |buffer| buffer.begin(is_simultaneous));
+        call.device.with_command_buffer(commands, |buffer| buffer.begin(info.flags));
         call.timed(Kind::Call, forward)
     }
 

@@ -44,6 +44,8 @@ struct Job {
     // It stays unknown if the job began before the hook did, since the counts would then be wrong.
     std::optional<size_t> rank;
     std::map<std::string, Group> groups;
+    // Between the windows of a recording that stands by, calls go uncounted. They then have no numbers.
+    bool sees_every_call = true;
 };
 
 // It is never destroyed, since collectives may run while the process exits.
@@ -107,7 +109,9 @@ inline std::optional<Call> count(std::string_view op, c10::ArrayRef<const c10::I
     call.group = group.name;
     call.members = group.members;
     call.rank = *job().rank;
-    if (op != "c10d::recv_any_source_") call.sequence = ++group.counts[{is_send, call.peer}];
+    if (job().sees_every_call && op != "c10d::recv_any_source_") {
+        call.sequence = ++group.counts[{is_send, call.peer}];
+    }
     return call;
 }
 

@@ -14,6 +14,7 @@
 #include <unordered_set>
 
 #include "collectives.h"
+#include "standby.h"
 
 // These functions of Python's stable ABI are declared here, so that its headers are not needed.
 extern "C" {
@@ -382,6 +383,15 @@ EXPORTED void devprof_install(const Recorder *functions, bool with_source_lines)
 }
 
 EXPORTED void devprof_remove() { at::removeCallback(callback); }
+
+EXPORTED void devprof_stand_by(bool (*wants_ops)()) {
+    collectives::job().sees_every_call = false;
+    standby::start(callback, wants_ops);
+}
+
+EXPORTED void devprof_stand_by_after_fork() { standby::start_thread(); }
+
+EXPORTED void devprof_hold_callback(int more_holds) { standby::update(more_holds); }
 
 EXPORTED void devprof_begin_job(size_t rank) { collectives::begin_job(rank); }
 

@@ -15,11 +15,17 @@ from .recorder import installed, patch, will_capture_graph
 
 def install() -> None:
     installed()
-    _announce_captures_of(torch.cuda.CUDAGraph)
+    for graph_class in graph_classes():
+        _announce_captures_of(graph_class)
+
+
+def graph_classes() -> list[Any]:
+    classes = [torch.cuda.CUDAGraph]
     # Only recent versions of PyTorch have graphs for any accelerator.
     generic_graph = getattr(getattr(torch, "accelerator", None), "Graph", None)
     if generic_graph is not None:
-        _announce_captures_of(generic_graph)
+        classes.append(generic_graph)
+    return classes
 
 
 def _announce_captures_of(graph_class: Any) -> None:

@@ -27,16 +27,18 @@ NO_SEQUENCE = -1
 # end(span_id)
 end = _declare("devprof_torch_end", None, [c_uint64])
 installed = _declare("devprof_torch_installed", None, [])
+stands_by = _declare("devprof_torch_stands_by", c_bool, [])
 will_capture_graph = _declare("devprof_torch_will_capture_graph", None, [])
 begin_first_step = _declare("devprof_torch_begin_first_step", None, [])
 # optimizer_stepped(optimizer_number, is_new)
 optimizer_stepped = _declare("devprof_torch_optimizer_stepped", None, [c_uint64, c_bool])
 # joined_job(rank)
 joined_job = _declare("devprof_torch_joined_job", None, [c_uint64])
-# Only `hook.cpp` calls these three, so Python needs just their addresses.
+# Only `hook.cpp` calls these four, so Python needs just their addresses.
 copy = _LIBRARY.devprof_torch_copy
 memory = _LIBRARY.devprof_torch_memory
 out_of_memory = _LIBRARY.devprof_torch_out_of_memory
+wants_ops = _LIBRARY.devprof_torch_wants_ops
 # _say(text, is_kept_for_report)
 _say = _declare("devprof_torch_say", None, [c_char_p, c_bool])
 
