@@ -165,6 +165,10 @@ pub(super) unsafe fn enqueue(
     let Some(work) = &mut described else {
         return forward(event_out);
     };
+    // A blocking command is still the moment to collect what an earlier window launched.
+    if !work.is_blocking && guarded(devprof_record::is_enabled) != Some(true) {
+        return forward(event_out);
+    }
     work.add_sizes_to_details();
     // SAFETY: the handle is the program's.
     let Some(call) = guarded(|| unsafe { HostCall::begin(function, queue, work) }) else {

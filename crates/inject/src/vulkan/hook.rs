@@ -103,6 +103,9 @@ impl Call {
                 return forward();
             };
             let mut buffer = lock(buffer);
+            if buffer.state.recording.ignores_further_work() {
+                return forward();
+            }
             let start = match buffer.state.recording.reusable_end {
                 Some(end) if !device.has_unhooked_work.load(Relaxed) => Some(end),
                 // SAFETY: the command buffer is outside any render pass.

@@ -80,6 +80,14 @@ impl Recording {
         }
     }
 
+    /// A command buffer that was begun between two windows keeps only its first work. That is enough
+    /// to report a loss, should it be submitted inside a window after all.
+    #[inline]
+    pub(super) fn ignores_further_work(&self) -> bool {
+        matches!(self.untimed, Some(Untimed::StandingBy))
+            && matches!(self.entries.last(), Some(Entry::Work(_)))
+    }
+
     /// Records a timestamp for when all earlier work is done. `commands` must be outside any render
     /// pass.
     ///

@@ -115,11 +115,11 @@ impl Target {
         times.flatten().min()
     }
 
-    /// Whether the program of every part has ended by now.
+    /// Whether the program of any part has ended by now. Its `record` then waits for the window.
     pub(super) fn has_ended(&self) -> bool {
-        self.parts.iter().all(|part| {
+        self.parts.iter().any(|part| {
             let session = Snapshot::read(&part.raw_folder);
-            !session.is_ok_and(|session| session.ending.is_none())
+            session.is_ok_and(|session| session.ending.is_some())
         })
     }
 

@@ -18,6 +18,7 @@ use crate::{read, sys};
 
 /// Pruning leaves the room divided by this free, so that most writes need not list the folder.
 const HEADROOM_DIVISOR: u64 = 16;
+const MAX_NS_TO_MAKE_STREAM: u64 = 10_000_000_000;
 
 /// Files that can be removed together: one log, or a whole stream whose process has exited.
 struct Candidate<'a> {
@@ -85,10 +86,16 @@ fn is_removable_log(session: &Session, name: &FileName) -> bool {
 }
 
 fn is_removable_stream(session: &Session, stream: &[FileName]) -> bool {
-    // A stream with only one file may be one that is being made, and is not locked yet.
-    let [anchor, _, ..] = stream else {
+    let [anchor, other_files @ ..] = stream else {
         return false;
     };
+    // A stream with only one file may be one that is being made, and is not locked yet. But between
+    // the windows of a session that stands by, no stream gets more.
+    let age_ns = sys::steady_ns().saturating_sub(anchor.stream.began_ns);
+    let has_stood_by = session.config.is_standby() && age_ns > MAX_NS_TO_MAKE_STREAM;
+    if other_files.is_empty() && !has_stood_by {
+        return false;
+    }
     let is_in_tail = anchor.stream.began_ns >= session.head_end().unwrap_or(0);
     anchor.is_anchor() && is_in_tail && has_exited(anchor, session.folder())
 }

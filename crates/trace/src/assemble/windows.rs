@@ -304,7 +304,9 @@ fn report_no_range(capture: &mut Capture, trigger: Trigger) {
         Trigger::Standby => {
             let note = "a recording that stands by has no events of its own; `devprof window` \
                         saves each window in another folder";
-            return capture.warnings.push(note.into());
+            capture.warnings.push(note.into());
+            capture.kept_from_ns = None;
+            return;
         }
     };
     capture

@@ -94,7 +94,11 @@ fn ranks_with_recorders_of_their_own_are_in_one_window() {
     });
     stop(&sandbox, &mut job);
     assert_eq!(kernels(&report), [("of-0", 1), ("of-1", 1)]);
-    assert_eq!(rows(&report, "ranks").len(), 2);
+    let devices = rows(&report, "devices").iter();
+    assert_eq!(
+        Vec::from_iter(devices.map(|row| number(&row["rank"]))),
+        [0, 1]
+    );
 }
 
 #[test]

@@ -130,6 +130,29 @@ fn windows_of_a_busy_opencl_program_are_complete_and_leave_no_events_on_disk() {
 }
 
 #[test]
+fn a_window_that_outgrows_the_room_keeps_its_end_and_says_so() {
+    let program = needs!(c_program("launches"));
+    for (options, flags) in [
+        (&["--standby", "--max-size", "300kB"][..], "--next 2s"),
+        (&["--keep-last", "300kB"], "--last 1h"),
+    ] {
+        let sandbox = needs!(Driver::Pocl.sandbox());
+        let _server = sandbox.start_recording(options, &[program, "2000000000", "100", "100"]);
+        wait_for_file(&sandbox, "trace/raw/0/session");
+        let report = wait_until(|| {
+            let name = window(&sandbox, flags).ok().stdout;
+            let report = sandbox.report(&[name.trim()]);
+            let is_cut = report["capture"]["warnings"]
+                .to_string()
+                .contains("discarded to make room");
+            (is_cut && total(&report, "kernels", "count") > 0).then_some(report)
+        });
+        assert_has(&report["capture"], json!({"dropped": 0, "repaired": 0}));
+        assert!(raw_bytes(&sandbox) <= 300_000);
+    }
+}
+
+#[test]
 fn windows_of_a_busy_vulkan_program_have_device_times() {
     let sandbox = needs!(lavapipe());
     let folder = needs!(vulkan_programs());

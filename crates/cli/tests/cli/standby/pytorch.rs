@@ -35,7 +35,8 @@ fn two_windows_have_the_ops_and_samples_of_both_processes_and_the_answers_are_un
     let diff = sandbox
         .devprof(&["diff", "first", "second", "--json"])
         .json();
-    let counts = json!({"before_count": 4.0, "after_count": 8.0});
+    // A diff counts for each process.
+    let counts = json!({"before_count": 2.0, "after_count": 4.0});
     assert_has(row(&diff, "ops", "aten::mm"), counts);
     let trace = devprof_trace::Part::new(&sandbox.path("second"), 0).load();
     assert!(trace.unwrap().names.iter().any(|name| name == "answer"));
@@ -61,7 +62,7 @@ fn a_planted_slow_step_is_saved_with_the_steps_around_it() {
     let report = complete_report(&sandbox, "trace-slow-step.devprof");
     assert_says(&report["capture"]["warnings"], &["around a step that took"]);
     let turns = row(&report, "ranges", "turn");
-    assert!(number(&turns["max_ns"]) >= 1_500_000_000, "{turns}");
+    assert!(number(&turns["host"]["max_ns"]) >= 1_500_000_000, "{turns}");
     assert!((3..120).contains(&number(&turns["count"])), "{turns}");
     sandbox.devprof(&["whatif", "trace-slow-step.devprof"]).ok();
 }
