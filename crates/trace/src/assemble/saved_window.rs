@@ -105,7 +105,12 @@ fn explain_missing_start(builder: &mut Builder, time: &Range<i64>, request: &Win
             None => "--keep-last or --max-size",
         }
     );
-    builder.trace.capture.warnings.push(text);
+    // A window of the past can only have what was kept, but one that was planned has lost its start.
+    let capture = &mut builder.trace.capture;
+    match request.session_before {
+        Some(_) => capture.gaps.push(text),
+        None => capture.warnings.push(text),
+    }
     start_ns
 }
 

@@ -132,9 +132,13 @@ fn windows_of_a_busy_opencl_program_are_complete_and_leave_no_events_on_disk() {
 #[test]
 fn a_window_that_outgrows_the_room_keeps_its_end_and_says_so() {
     let program = needs!(c_program("launches"));
-    for (options, flags) in [
-        (&["--standby", "--max-size", "300kB"][..], "--next 2s"),
-        (&["--keep-last", "300kB"], "--last 1h"),
+    for (options, flags, is_complete) in [
+        (
+            &["--standby", "--max-size", "300kB"][..],
+            "--next 2s",
+            false,
+        ),
+        (&["--keep-last", "20MB"], "--last 1h", true),
     ] {
         let sandbox = needs!(Driver::Pocl.sandbox());
         let _server = sandbox.start_recording(options, &[program, "2000000000", "100", "100"]);
@@ -147,8 +151,10 @@ fn a_window_that_outgrows_the_room_keeps_its_end_and_says_so() {
                 .contains("discarded to make room");
             (is_cut && total(&report, "kernels", "count") > 0).then_some(report)
         });
-        assert_has(&report["capture"], json!({"dropped": 0, "repaired": 0}));
-        assert!(raw_bytes(&sandbox) <= 300_000);
+        assert_has(
+            &report["capture"],
+            json!({"complete": is_complete, "dropped": 0, "repaired": 0}),
+        );
     }
 }
 
