@@ -4,8 +4,9 @@ use std::thread;
 use std::time::Duration;
 
 use devprof_record::clock::{self, Ticks};
-use devprof_record::session::WindowSwitch;
+use devprof_record::session::{Session, WindowSwitch};
 use devprof_record::sys::steady_ns;
+use devprof_record::waiting::is_done_within;
 use devprof_trace::processes_not_yet_tracing;
 
 use super::error::WindowError;
@@ -13,6 +14,9 @@ use super::target::Target;
 
 /// CUDA's collector looks at the window at least three times in this time.
 const TIME_TO_NOTICE_CLOSING: Duration = Duration::from_millis(350);
+/// A sampler that has given no sign for this long was killed, or never started.
+const MAX_SAMPLER_SILENCE_NS: u64 = 2_000_000_000;
+const MAX_WAIT_FOR_LAST_SAMPLES: Duration = Duration::from_secs(5);
 
 /// Dropping it closes the window. It has no switches if no part stands by.
 pub(super) struct OpenWindow {
@@ -61,10 +65,27 @@ impl OpenWindow {
         pids
     }
 
-    pub(super) fn close(&self) {
+    pub(super) fn are_samplers_ready(&self) -> bool {
+        self.sampled_sessions()
+            .all(|session| session.was_sampler_ready_after(self.opened_ns))
+    }
+
+    fn sampled_sessions(&self) -> impl Iterator<Item = &Session> {
+        let last_sign_ns = self.opened_ns.saturating_sub(MAX_SAMPLER_SILENCE_NS);
+        let sessions = self.switches.iter().map(WindowSwitch::session);
+        sessions.filter(move |session| session.was_sampler_idle_after(last_sign_ns))
+    }
+
+    /// Closes the window, and waits until the samplers have written all that they saw of it.
+    pub(super) fn close(&self, target: &Target) {
+        let closed_ns = steady_ns();
         for switch in &self.switches {
             switch.close();
         }
+        is_done_within(MAX_WAIT_FOR_LAST_SAMPLES, || {
+            let mut sessions = self.sampled_sessions();
+            sessions.all(|it| it.was_sampler_idle_after(closed_ns)) || target.has_ended()
+        });
     }
 
     /// Frees the room of the events so far, so that the folder does not grow with each window.

@@ -15,10 +15,10 @@ use super::target::{RunningPart, Target};
 use crate::system::Interrupts;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
-/// PyTorch's hook and the sampler look at the window several times in this time.
+/// PyTorch's hook looks at the window several times in this time.
 const TIME_TO_NOTICE_OPENING: Duration = Duration::from_millis(200);
-/// Loading CUPTI for the first time can take seconds.
-const MAX_WAIT_FOR_CUPTI: Duration = Duration::from_secs(20);
+/// Loading CUPTI, or the symbols of large libraries, can take seconds.
+const MAX_WAIT_FOR_HOOKS: Duration = Duration::from_secs(20);
 
 /// Which time to save.
 #[derive(Clone, Copy)]
@@ -109,7 +109,7 @@ fn save_next(
     ));
     let planned_end_ns = start_ns.saturating_add(nanoseconds(length));
     timer.wait_until(planned_end_ns);
-    timer.window.close();
+    timer.window.close(target);
 
     let end_ns = timer.early_end_ns.unwrap_or(planned_end_ns);
     let request_of = |part: &RunningPart| WindowRequest {
@@ -137,15 +137,12 @@ impl Timer<'_> {
         loop {
             self.wait_until(steady_ns() + nanoseconds(TIME_TO_NOTICE_OPENING));
             let unready = self.window.unready_processes();
-            let Some(pid) = unready.first().filter(|_| self.early_end_ns.is_none()) else {
+            let is_ready = unready.is_empty() && self.window.are_samplers_ready();
+            if is_ready || self.early_end_ns.is_some() {
                 return;
-            };
-            if began.elapsed() >= MAX_WAIT_FOR_CUPTI {
-                say(&format!(
-                    "warning: process {pid} has not begun to trace CUDA, so the window may lack \
-                     its kernels; check whether it is stopped"
-                ));
-                return;
+            }
+            if began.elapsed() >= MAX_WAIT_FOR_HOOKS {
+                return warn_of_unready(unready.first().copied());
             }
         }
     }
@@ -164,6 +161,20 @@ impl Timer<'_> {
                 self.early_end_ns = Some(steady_ns());
             }
         }
+    }
+}
+
+/// `pid` is a process that does not trace CUDA yet. Without one, it is the sampler that is late.
+fn warn_of_unready(pid: Option<u32>) {
+    match pid {
+        Some(pid) => say(&format!(
+            "warning: process {pid} has not begun to trace CUDA, so the window may lack its \
+             kernels; check whether it is stopped"
+        )),
+        None => say(
+            "warning: the sampler has not begun, so the window may lack samples of the host; \
+             check whether `devprof record` is stopped",
+        ),
     }
 }
 

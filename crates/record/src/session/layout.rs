@@ -76,6 +76,10 @@ pub(crate) enum Word {
     GrownBytes,
     /// Until when the window of a session that stands by is open, or 0 if none is.
     LeaseEnd,
+    /// When the sampler of such a session last waited for a window, with all its samples written.
+    SamplerIdleAt,
+    /// When it last became ready to sample a window.
+    SamplerReadyAt,
 }
 
 /// Packs an enum into one word: its tag in the high half, and its value in the low half.

@@ -16,6 +16,27 @@ use crate::sys;
 /// A window that nobody renews closes after this long.
 const LEASE_TIME: Duration = Duration::from_secs(3);
 
+/// The sampler tells `devprof window` how far it is, in times on the steady clock.
+impl Session {
+    pub fn note_sampler_idle(&self) {
+        let word = self.word(Word::SamplerIdleAt);
+        word.store(sys::steady_ns(), Relaxed);
+    }
+
+    pub fn note_sampler_ready(&self) {
+        let word = self.word(Word::SamplerReadyAt);
+        word.store(sys::steady_ns(), Relaxed);
+    }
+
+    pub fn was_sampler_idle_after(&self, ns: u64) -> bool {
+        self.word(Word::SamplerIdleAt).load(Relaxed) > ns
+    }
+
+    pub fn was_sampler_ready_after(&self, ns: u64) -> bool {
+        self.word(Word::SamplerReadyAt).load(Relaxed) > ns
+    }
+}
+
 /// The switch of a session's windows. Its holder must have the session's window lock. Dropping it
 /// closes the window.
 pub struct WindowSwitch {

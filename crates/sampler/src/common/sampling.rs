@@ -42,6 +42,7 @@ pub(crate) fn run(job: &Job, mut sampler: impl Sampler) {
             if !stand_by(job) {
                 break;
             }
+            warm_up(job, &mut sampler);
             pace = Pace::new(job.period, steady_ns());
         }
         let now_ns = steady_ns();
@@ -50,8 +51,7 @@ pub(crate) fn run(job: &Job, mut sampler: impl Sampler) {
         }
         let is_wanted = now_ns >= window.start && !job.session.awaits_capture_range();
         if is_wanted {
-            // The memory of a running program can hold anything, and a library may panic on it.
-            let _ = panic::catch_unwind(AssertUnwindSafe(|| sampler.sample(now_ns)));
+            sample_once(&mut sampler, now_ns);
         } else {
             sampler.pause(now_ns);
         }
@@ -75,6 +75,7 @@ pub(crate) fn run(job: &Job, mut sampler: impl Sampler) {
 fn stand_by(job: &Job) -> bool {
     job.log.lock().flush();
     while job.session.is_between_windows() {
+        job.session.note_sampler_idle();
         if job.stop.recv_timeout(STANDBY_LOOK_PERIOD) != Err(RecvTimeoutError::Timeout) {
             return false;
         }
@@ -82,6 +83,22 @@ fn stand_by(job: &Job) -> bool {
     // The last window has been saved, or this one could not have opened.
     job.log.lock().discard_all();
     true
+}
+
+/// The first rounds find the processes and read their libraries, which can take longer than a short
+/// window. `devprof window` waits for them.
+fn warm_up(job: &Job, sampler: &mut impl Sampler) {
+    const ROUNDS: usize = 3;
+    for _ in 0..ROUNDS {
+        sample_once(sampler, steady_ns());
+        std::thread::sleep(Duration::from_nanos(SEARCH_PERIOD_NS));
+    }
+    job.session.note_sampler_ready();
+}
+
+fn sample_once(sampler: &mut impl Sampler, now_ns: u64) {
+    // The memory of a running program can hold anything, and a library may panic on it.
+    let _ = panic::catch_unwind(AssertUnwindSafe(|| sampler.sample(now_ns)));
 }
 
 /// Such a panic costs one sample, and its message would land in the program's own output.
