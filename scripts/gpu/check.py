@@ -20,6 +20,7 @@ from pathlib import Path
 from failure_checks import hangs, memory
 from pair_checks import pairs
 from runner import HERE, Failed, Runner, Word, kernel_counts, require
+from standby_check import standby
 from transformer_checks import captured, compiled, eager, imported
 
 LAUNCHES = 200_000
@@ -200,6 +201,7 @@ STEPS: list[Callable[[Runner], str]] = [
     tuning,
     probe,
     overhead,
+    standby,
 ]
 
 

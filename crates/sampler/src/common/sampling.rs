@@ -14,6 +14,7 @@ use crate::job::Job;
 pub(crate) const SEARCH_PERIOD_NS: u64 = 40_000_000;
 /// If devprof itself is killed, about this much of the end of the samples is lost.
 const FLUSH_PERIOD_NS: u64 = 100_000_000;
+const STANDBY_LOOK_PERIOD: Duration = Duration::from_millis(50);
 /// The user is told if the cost has forced the rate under this many samples a second.
 const LOW_RATE: u64 = 5;
 
@@ -36,14 +37,21 @@ pub(crate) fn run(job: &Job, mut sampler: impl Sampler) {
     while job.stop.recv_timeout(pace.next_wait(sampler.spare_cpus()))
         == Err(RecvTimeoutError::Timeout)
     {
+        if job.session.is_between_windows() {
+            sampler.pause(steady_ns());
+            if !stand_by(job) {
+                break;
+            }
+            warm_up(job, &mut sampler);
+            pace = Pace::new(job.period, steady_ns());
+        }
         let now_ns = steady_ns();
         if now_ns >= window.end {
             break;
         }
         let is_wanted = now_ns >= window.start && !job.session.awaits_capture_range();
         if is_wanted {
-            // The memory of a running program can hold anything, and a library may panic on it.
-            let _ = panic::catch_unwind(AssertUnwindSafe(|| sampler.sample(now_ns)));
+            sample_once(&mut sampler, now_ns);
         } else {
             sampler.pause(now_ns);
         }
@@ -61,6 +69,36 @@ pub(crate) fn run(job: &Job, mut sampler: impl Sampler) {
     }
     sampler.pause(steady_ns());
     job.log.lock().flush();
+}
+
+/// Sleeps until a window opens, and returns whether one did before the job was stopped.
+fn stand_by(job: &Job) -> bool {
+    job.log.lock().flush();
+    while job.session.is_between_windows() {
+        job.session.note_sampler_idle();
+        if job.stop.recv_timeout(STANDBY_LOOK_PERIOD) != Err(RecvTimeoutError::Timeout) {
+            return false;
+        }
+    }
+    // The last window has been saved, or this one could not have opened.
+    job.log.lock().discard_all();
+    true
+}
+
+/// The first rounds find the processes and read their libraries, which can take longer than a short
+/// window. `devprof window` waits for them.
+fn warm_up(job: &Job, sampler: &mut impl Sampler) {
+    const ROUNDS: usize = 3;
+    for _ in 0..ROUNDS {
+        sample_once(sampler, steady_ns());
+        std::thread::sleep(Duration::from_nanos(SEARCH_PERIOD_NS));
+    }
+    job.session.note_sampler_ready();
+}
+
+fn sample_once(sampler: &mut impl Sampler, now_ns: u64) {
+    // The memory of a running program can hold anything, and a library may panic on it.
+    let _ = panic::catch_unwind(AssertUnwindSafe(|| sampler.sample(now_ns)));
 }
 
 /// Such a panic costs one sample, and its message would land in the program's own output.
