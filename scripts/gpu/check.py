@@ -34,7 +34,7 @@ MODEL_STEPS = 3
 WINDOWS = 3
 GRAPH_REPLAYS_BEFORE_HANG = 63
 # These follow from launches.cu.
-KERNELS_BY_CAPTURING_RANGE = {"first": 3, "second": 3, "third": 1, "fourth": 1}
+KERNELS_BY_CAPTURING_RANGE = {"first": 2, "second": 2, "third": 1, "fourth": 1, None: 2}
 
 
 def devices(runner: Runner) -> str:
@@ -77,14 +77,14 @@ def graph(runner: Runner) -> str:
 
 
 def captures(runner: Runner) -> str:
-    """Checks that a node keeps its range in a clone and in a child graph, and follows an update."""
+    """Checks that a node keeps its range in a clone, follows an update, and gets none in a child."""
     runner.record_fixture("captures", "--", runner.launches_program(), "captures", "1")
     runner.run(runner.devprof, "export", "captures.devprof", "-o", "captures.json")
     events = json.loads((runner.out / "captures.json").read_text())["traceEvents"]
     kernels = [event for event in events if event.get("cat") == "kernel"]
     ranges = Counter(kernel["args"].get("captured in") for kernel in kernels)
     require(ranges == KERNELS_BY_CAPTURING_RANGE, f"the kernels were captured in {dict(ranges)}")
-    return "8 kernels have the ranges that captured them"
+    return "6 kernels have the ranges that captured them, and those of a child graph have none"
 
 
 def windows(runner: Runner) -> str:

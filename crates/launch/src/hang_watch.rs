@@ -1,7 +1,7 @@
 //! The thread behind `--watch-hang`, which notices that a job has stopped making progress.
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -16,21 +16,23 @@ use crate::explain_hang::{self, Request};
 const LOOKS_PER_PATIENCE: u32 = 4;
 const MIN_LOOK_PERIOD: Duration = Duration::from_millis(100);
 const MAX_LOOK_PERIOD: Duration = Duration::from_secs(5);
+/// A process that uses CUDA looks every 100 ms for a request to name its unfinished work.
+const TIME_TO_ANSWER: Duration = Duration::from_millis(500);
 
 /// Dropping it stops the thread.
 pub(crate) struct HangWatch(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
 
 impl HangWatch {
-    pub(crate) fn start(session: &Session, patience: Duration) -> Option<Self> {
+    pub(crate) fn start(session: &Arc<Session>, patience: Duration) -> Option<Self> {
+        let period = (patience / LOOKS_PER_PATIENCE).clamp(MIN_LOOK_PERIOD, MAX_LOOK_PERIOD);
         let mut watch = Watch {
-            trace: session.trace().into(),
-            part: session.part(),
+            session: Arc::clone(session),
             patience,
+            period,
             last_progress: None,
             stall: None,
         };
         let (sender, stop) = mpsc::channel();
-        let period = (patience / LOOKS_PER_PATIENCE).clamp(MIN_LOOK_PERIOD, MAX_LOOK_PERIOD);
         let started = thread::Builder::new()
             .name("hang watch".into())
             .spawn(move || {
@@ -68,9 +70,10 @@ struct Stall {
 }
 
 struct Watch {
-    trace: PathBuf,
-    part: u32,
+    session: Arc<Session>,
     patience: Duration,
+    /// The time between two looks.
+    period: Duration,
     /// It is `None` until the program's first event, so that a slow start is no hang.
     last_progress: Option<Instant>,
     stall: Option<Stall>,
@@ -78,7 +81,7 @@ struct Watch {
 
 impl Watch {
     fn look(&mut self) {
-        let latest = self.quiet_time_of(self.part);
+        let latest = self.quiet_time_of(self.session.part());
         let seen = latest.and_then(|since| Instant::now().checked_sub(since));
         self.last_progress = self.last_progress.max(seen);
         if self
@@ -91,6 +94,8 @@ impl Watch {
             return;
         }
         let mut stall = self.stall.take().unwrap_or_else(|| {
+            self.session.note_hang();
+            thread::sleep(TIME_TO_ANSWER);
             explain_hang::run(&self.request(false));
             Stall {
                 speakers_lock: self.become_speaker(),
@@ -105,18 +110,24 @@ impl Watch {
     }
 
     fn quiet_time_of(&self, part: u32) -> Option<Duration> {
-        time_since_progress(&folder::raw_part(&self.trace, part)).ok()?
+        time_since_progress(&folder::raw_part(self.session.trace(), part)).ok()?
     }
 
+    /// The other parts' watches must also have had the time to notice it, and to be answered.
     fn is_whole_job_stalled(&self) -> bool {
-        let parts = folder::unfinished_parts(&self.trace).into_iter();
-        let mut quiet_times = parts.filter_map(|part| self.quiet_time_of(part));
-        quiet_times.all(|time| time >= self.patience)
+        let parts = folder::unfinished_parts(self.session.trace());
+        parts.into_iter().all(|part| {
+            let needed = match part == self.session.part() {
+                true => self.patience,
+                false => self.patience + self.period + TIME_TO_ANSWER,
+            };
+            self.quiet_time_of(part).is_none_or(|time| time >= needed)
+        })
     }
 
     /// Where files cannot be locked, every rank speaks.
     fn become_speaker(&self) -> Option<File> {
-        let manifest = File::open(self.trace.join(MANIFEST)).ok()?;
+        let manifest = File::open(self.session.trace().join(MANIFEST)).ok()?;
         match manifest.try_lock() {
             Err(std::fs::TryLockError::WouldBlock) => None,
             _ => Some(manifest),
@@ -125,8 +136,8 @@ impl Watch {
 
     fn request(&self, wants_verdict: bool) -> Request {
         Request {
-            trace_folder: self.trace.clone().into(),
-            part: self.part,
+            trace_folder: self.session.trace().into(),
+            part: self.session.part(),
             stalled: self.patience,
             wants_verdict,
         }

@@ -47,6 +47,7 @@ pub fn command_factory(subcommand: &'static str) -> Result<impl Fn() -> Command 
     Ok(move || {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).arg(subcommand);
+        command.envs(devprof_device::opencl::DRIVER_LIST.clone());
         command
     })
 }

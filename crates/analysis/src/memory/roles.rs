@@ -1,7 +1,7 @@
 //! Infers what each buffer is for, from the phase that allocates it and from how long it lives.
 //! `docs/memory.md` states the rules.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::allocators::Allocator;
 use super::failure;
@@ -14,6 +14,9 @@ use super::stretch::Stretch;
 const MIN_MATCHED_SHARE: f64 = 0.9;
 /// Adam keeps two tensors for each parameter.
 const MAX_STATES: usize = 2;
+/// CUDA's allocator gives a tensor of over this size a block that is up to this much larger, rather than
+/// split one. It is `kSmallSize` in PyTorch's source.
+const MAX_BLOCK_SLACK: u64 = 1 << 20;
 
 /// One backward pass, or one step of an optimizer. Its figures are moments.
 #[derive(Clone, Copy)]
@@ -218,15 +221,17 @@ fn claim(
     is_candidate: impl Fn(&Ledger, &Buffer) -> bool,
 ) -> bool {
     let mut wanted = sizes.clone();
-    let mut claimed = Vec::new();
-    for present_role in [role, MemoryRole::Other] {
-        for (index, buffer) in ledger.buffers.iter().enumerate() {
-            if buffer.role == present_role
-                && is_candidate(ledger, buffer)
-                && let Some(count @ 1..) = wanted.get_mut(&buffer.bytes)
-            {
-                *count -= 1;
-                claimed.push(index);
+    let mut claimed = FxHashSet::default();
+    for slack in [0, MAX_BLOCK_SLACK] {
+        for present_role in [role, MemoryRole::Other] {
+            for (index, buffer) in ledger.buffers.iter().enumerate() {
+                if buffer.role == present_role
+                    && is_candidate(ledger, buffer)
+                    && !claimed.contains(&index)
+                    && take_size(&mut wanted, buffer.bytes, slack)
+                {
+                    claimed.insert(index);
+                }
             }
         }
     }
@@ -237,6 +242,22 @@ fn claim(
         ledger.buffers[index].role = role;
     }
     true
+}
+
+/// Takes the size that is nearest to `bytes` out of `wanted`, if there is one within `slack`.
+fn take_size(wanted: &mut Sizes, bytes: u64, slack: u64) -> bool {
+    let is_near = |size: u64| size.min(bytes) > slack && size.abs_diff(bytes) <= slack;
+    let count = match slack {
+        0 => wanted.get_mut(&bytes).filter(|count| **count > 0),
+        _ => {
+            let near = wanted
+                .iter_mut()
+                .filter(|(size, count)| **count > 0 && is_near(**size));
+            let nearest = near.min_by_key(|(size, _)| (size.abs_diff(bytes), **size));
+            nearest.map(|(_, count)| count)
+        }
+    };
+    count.map(|count| *count -= 1).is_some()
 }
 
 fn total_bytes(sizes: &Sizes) -> f64 {

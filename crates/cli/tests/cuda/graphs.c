@@ -1,5 +1,6 @@
 // The stand-in driver's graphs. Each copy of a node is announced as created and then as cloned, which is what
-// NVIDIA's sample `cuda_graphs_trace` expects. An update keeps the executable graph's ids.
+// NVIDIA's sample `cuda_graphs_trace` expects. An update keeps the executable graph's ids. As on an
+// H100, the nodes of a child graph run under further ids of their parent's, which are never announced.
 
 #include "stand_in.h"
 
@@ -88,12 +89,17 @@ void update_graph(CUgraph exec, CUgraph graph, CUresult result) {
     call_back(inner, CUPTI_API_EXIT, result), leave(call, result);
 }
 
+static void run_node(struct call call, CUgraphNode node, uint64_t id) {
+    call.node = id;
+    if (node->name) queue_kernel(call, node->name, 7, 10000);
+    else queue_copy(call, CUPTI_ACTIVITY_MEMCPY_KIND_DTOD, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, 64);
+}
+
 static void run_nodes(struct call call, CUgraph graph) {
+    uint64_t next_id = (uint64_t)graph->id << 32 | graph->count;
     for (CUgraphNode node = graph->nodes; node < graph->nodes + graph->count; node++) {
-        call.node = node->id;
-        if (node->child) run_nodes(call, node->child);
-        else if (node->name) queue_kernel(call, node->name, 7, 10000);
-        else queue_copy(call, CUPTI_ACTIVITY_MEMCPY_KIND_DTOD, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, 64);
+        if (!node->child) run_node(call, node, node->id);
+        else for (int i = 0; i < (int)node->child->count; i++) run_node(call, node->child->nodes + i, next_id++);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Loads OpenCL's ICD loader, and wraps its handles and queries.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{OsString, c_char, c_void};
 use std::ptr::null_mut;
 use std::sync::LazyLock;
 
@@ -9,6 +9,14 @@ use opencl_sys::CL_SUCCESS;
 use super::error::OpenClError;
 use crate::error::Result;
 use crate::library::{self, functions};
+
+/// The variable that lists OpenCL's drivers, with the value that it had before the loader was opened.
+///
+/// The CUDA toolkit's loader cuts that value short in place, so a child process must be given this.
+pub static DRIVER_LIST: LazyLock<Option<(&str, OsString)>> = LazyLock::new(|| {
+    const VARIABLE: &str = "OCL_ICD_FILENAMES";
+    Some((VARIABLE, std::env::var_os(VARIABLE)?))
+});
 
 /// Any of OpenCL's opaque handles.
 pub(super) type Raw = *mut c_void;
@@ -66,6 +74,7 @@ functions!(Cl {
 /// Returns OpenCL's functions, which are loaded by the first call.
 pub(super) fn cl() -> Result<&'static Cl> {
     static CL: LazyLock<Result<Cl, OpenClError>> = LazyLock::new(|| {
+        LazyLock::force(&DRIVER_LIST);
         let library = library::open(LIBRARIES).ok_or(OpenClError::NoLoader)?;
         Ok(Cl::load(library)?)
     });

@@ -16,6 +16,7 @@ mod kernel;
 mod program;
 mod timer;
 
+pub use api::DRIVER_LIST;
 #[cfg(feature = "source")]
 pub(crate) use backend::BACKEND;
 pub use error::OpenClError;

@@ -97,6 +97,7 @@ pub(super) struct Tracer {
     last_flush_ns: u64,
     /// Whether a loss of records has been reported, which explains any later one.
     has_reported_loss: bool,
+    hangs_answered: u64,
 }
 
 fn flush_period() -> Duration {
@@ -120,6 +121,7 @@ impl Tracer {
             reported_backlog: Backlog::Flushed,
             last_flush_ns: 0,
             has_reported_loss: false,
+            hangs_answered: 0,
         }
     }
 
@@ -129,6 +131,7 @@ impl Tracer {
 
     /// Call this once, as CUDA is initialised.
     pub(super) fn start(&mut self) {
+        self.hangs_answered = devprof_record::hangs_noticed();
         if subscription::is_needed_between_ranges()
             && let Err(error) = self.subscribe()
         {
@@ -180,6 +183,7 @@ impl Tracer {
         if should_flush {
             self.flush(Flush::Finished);
         }
+        self.answer_hang();
 
         // Tracing never stops in the tick in which the window closed. That leaves time for calls
         // that were under way to write their records.
@@ -201,6 +205,15 @@ impl Tracer {
             (_, Window::Closed(until_open)) if !until_open.is_zero() => Some(until_open),
             (Phase::Tracing, _) => Some(flush_period().min(MAX_SLEEP_WHILE_TRACING)),
             _ => Some(flush_period().min(MAX_SLEEP_WHILE_NOT_TRACING)),
+        }
+    }
+
+    /// Only a forced flush shows which kernel hangs. If that work ends after all, it has no times.
+    fn answer_hang(&mut self) {
+        let noticed = devprof_record::hangs_noticed();
+        let is_new = std::mem::replace(&mut self.hangs_answered, noticed) != noticed;
+        if is_new && self.phase == Phase::Tracing && buffers::held_since().is_some() {
+            self.flush(Flush::Forced);
         }
     }
 

@@ -80,6 +80,8 @@ pub(crate) enum Word {
     SamplerIdleAt,
     /// When it last became ready to sample a window.
     SamplerReadyAt,
+    /// How often `--watch-hang` has found that nothing progresses.
+    HangsNoticed,
 }
 
 /// Packs an enum into one word: its tag in the high half, and its value in the low half.

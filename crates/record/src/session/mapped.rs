@@ -100,6 +100,11 @@ impl Session {
         self.word(Word::Program).store(pid.into(), Relaxed);
     }
 
+    /// Asks each process for the records of the work that it has not finished.
+    pub fn note_hang(&self) {
+        self.word(Word::HangsNoticed).fetch_add(1, Relaxed);
+    }
+
     /// Limits the recording to capture ranges. Call it before any other process joins.
     pub fn set_capture_ranges(&self, ranges: CaptureRanges) {
         let word = layout::pack_capture_ranges(ranges);

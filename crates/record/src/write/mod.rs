@@ -57,4 +57,6 @@ pub use spans::{
     begin, begin_site, begin_site_at, end, end_at, finished_span, log_start, logs_start_of,
     untimed_span,
 };
-pub use window::{Window, begin_range, end_range, is_between_windows, trigger, window};
+pub use window::{
+    Window, begin_range, end_range, hangs_noticed, is_between_windows, trigger, window,
+};

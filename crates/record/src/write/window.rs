@@ -1,9 +1,11 @@
 //! Tells hooks which part of a run is recorded, and lets them begin and end capture ranges.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::capture_ranges::{self, Progress};
 use super::process;
+use crate::session::Word;
 use crate::settings::{CaptureRanges, Trigger};
 use crate::sys;
 
@@ -40,6 +42,12 @@ pub fn end_range(source: Trigger) -> bool {
 /// may poll it while the program forks.
 pub fn is_between_windows() -> bool {
     capture_ranges::is_between_windows()
+}
+
+/// How often `--watch-hang` has found that nothing progresses. Each time, it needs to know which work
+/// is unfinished.
+pub fn hangs_noticed() -> u64 {
+    process::with_session(|session| session.word(Word::HangsNoticed).load(Relaxed)).unwrap_or(0)
 }
 
 /// Whether this process's devices should be traced now.

@@ -99,7 +99,7 @@ impl UnknownLaunches {
             let launches = counted(kept, "graph launch", "graph launches");
             trace.capture.warnings.push(format!(
                 "{TOPIC} in {launches}, no ops or modules are known, since devprof did not see the \
-                 capture or could not follow an update. It sees a capture before the window only \
+                 capture, or could not follow an update or a child graph. It sees a capture before the window only \
                  with `--api torch` or `--capture-range cudaProfilerApi`"
             ));
         }

@@ -2,9 +2,10 @@
 //! of them to keep.
 
 use devprof_text::counted;
+use rustc_hash::FxHashMap;
 
 use super::rows::contains_row;
-use crate::{Capture, Links, Spans, StreamSyncs, Trace};
+use crate::{Capture, Kind, Links, Spans, StreamSyncs, Trace};
 
 /// The reported spans of all streams. Each list of rows is in ascending order.
 #[derive(Default)]
@@ -49,6 +50,7 @@ impl Reported {
                 }
             }
         }
+        self.end_overtaken_work(spans);
         for &row in &self.without_time {
             let row = row as usize;
             if let Some(launch) = spans.launch_of(row) {
@@ -60,6 +62,31 @@ impl Reported {
         }
         self.describe_losses(&mut trace.capture);
         left_out
+    }
+
+    /// `--watch-hang` takes the records of unfinished work while the program goes on. A stream runs its
+    /// work in order, so such work has ended if any that was launched after it has.
+    fn end_overtaken_work(&self, spans: &mut Spans) {
+        let unfinished = self.without_time.iter().map(|&row| row as usize);
+        let unfinished: Vec<usize> = unfinished.filter(|&row| spans.unfinished[row]).collect();
+        if unfinished.is_empty() {
+            return;
+        }
+        let launched_at = |spans: &Spans, row| spans.launch_of(row).map(|it| spans.start[it]);
+        // For each track, when the latest work that has finished was launched.
+        let mut latest = FxHashMap::<u32, Option<i64>>::default();
+        for row in (0..spans.len()).filter(|&row| !spans.unfinished[row]) {
+            if matches!(spans.kind[row], Kind::Kernel | Kind::Copy) {
+                let of_track = latest.entry(spans.track[row]).or_default();
+                *of_track = launched_at(spans, row).max(*of_track);
+            }
+        }
+        for row in unfinished {
+            let latest_ns = latest.get(&spans.track[row]).copied().flatten();
+            if launched_at(spans, row).is_some_and(|ns| Some(ns) < latest_ns) {
+                spans.unfinished[row] = false;
+            }
+        }
     }
 
     fn is_left_out(&self, spans: &Spans, row: usize) -> bool {

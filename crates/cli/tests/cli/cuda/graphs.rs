@@ -51,9 +51,8 @@ fn the_raw_records_of_graphs_still_open() {
 }
 
 #[test]
-fn nodes_keep_their_scopes_in_clones_and_child_graphs() {
-    let actions =
-        format!("{CAPTURE} clone instantiate replay 1 embed clone instantiate replay 1 sync");
+fn nodes_keep_their_scopes_in_clones() {
+    let actions = format!("{CAPTURE} clone instantiate replay 1 clone instantiate replay 1 sync");
     let (paths, _) = record(&needs!(cuda()), &[], &actions);
     assert_eq!(paths, PATHS.repeat(2));
 }
@@ -69,15 +68,11 @@ fn an_update_changes_the_scopes_of_later_launches_only_if_it_succeeds() {
 }
 
 #[test]
-fn an_updated_child_graph_loses_its_scopes_and_the_report_says_so() {
-    let actions =
-        format!("{CAPTURE} embed instantiate {RECAPTURE} embed update sleep 1 replay 2 sync");
+fn a_child_graph_has_no_scopes_and_the_report_says_so() {
+    let actions = format!("{CAPTURE} embed instantiate replay 2 sync");
     let (paths, report) = record(&needs!(cuda()), &[], &actions);
     assert_eq!(paths, [""; 8]);
-    assert_says(
-        warnings(&report),
-        &["in 2 graph launches", "follow an update"],
-    );
+    assert_says(warnings(&report), &["in 2 graph launches", "a child graph"]);
 }
 
 #[test]

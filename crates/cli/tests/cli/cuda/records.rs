@@ -283,3 +283,19 @@ fn logs_name_work_as_it_starts_and_when_it_is_done() {
     let (ran, _) = sandbox.record(&["--sync"], &["printenv", "CUDA_LAUNCH_BLOCKING"]);
     assert_eq!(ran.stdout, "1\n");
 }
+
+#[test]
+fn the_watch_for_hangs_names_a_stuck_kernel_and_forgets_it_once_later_work_has_ended() {
+    let sandbox = needs!(cuda());
+    let actions =
+        "pid launch early 0 sync sleep 300 launch slow 4000 sync await go launch late 0 sync";
+    let mut running = sandbox.start_recording(&["--watch-hang", "1s"], &program(actions));
+    running.program();
+    wait_until(|| (names(&sandbox.report(&["trace"]), "unfinished") == ["slow"]).then_some(()));
+    sandbox.write("go", "");
+    running.wait();
+    let report = sandbox.report(&["trace"]);
+    assert_eq!(kernels(&report), [("early", 1), ("late", 1)]);
+    assert_eq!(names(&report, "unfinished"), [""; 0]);
+    assert_eq!(report["capture"]["untimed"], 1);
+}
