@@ -1,5 +1,7 @@
 //! What a pickle holds, and the way to walk it.
 
+use std::ops::Range;
+
 use indexmap::IndexSet;
 
 use super::error::{Error, MAX_DEPTH};
@@ -35,7 +37,15 @@ struct Container {
     shape: Shape,
     /// It is 1 if there is no other container inside it.
     depth: u8,
-    items: Box<[Value]>,
+    items: Items,
+}
+
+/// Most containers are small, and allocating each by itself would take as long as reading it.
+#[derive(Debug)]
+enum Items {
+    /// They are a stretch of [`Document::pool`].
+    Pooled(Range<u32>),
+    Own(Box<[Value]>),
 }
 
 #[derive(Debug, Default)]
@@ -44,6 +54,7 @@ pub struct Document {
     /// The file chooses these keys, so they get the hash that resists collisions.
     texts: IndexSet<Box<str>>,
     containers: Vec<Container>,
+    pool: Vec<Value>,
     item_count: usize,
     held_bytes: usize,
 }
@@ -88,22 +99,48 @@ impl Document {
         index as TextId
     }
 
-    pub(super) fn add(&mut self, shape: Shape, items: Vec<Value>) -> Result<Value, Error> {
-        /// What the list of containers and the allocator add to the items.
-        const OVERHEAD_BYTES: usize = size_of::<Container>() + 16;
-        let depths = items.iter().map(|&item| self.depth_of(item));
-        let depth = depths.max().unwrap_or(0) + 1;
-        if usize::from(depth) > MAX_DEPTH {
+    /// Adds a container with a copy of these items.
+    pub(super) fn add(&mut self, shape: Shape, items: &[Value]) -> Result<Value, Error> {
+        let depth = self.account_for(items)?;
+        // The limit on memory keeps the pool's length far below that of a `u32`.
+        let start = self.pool.len() as u32;
+        self.pool.extend_from_slice(items);
+        let items = Items::Pooled(start..self.pool.len() as u32);
+        Ok(self.push(Container {
+            shape,
+            depth,
+            items,
+        }))
+    }
+
+    /// Adds a container that is too large to be copied.
+    pub(super) fn add_large(&mut self, shape: Shape, items: Vec<Value>) -> Result<Value, Error> {
+        let depth = self.account_for(&items)?;
+        let items = Items::Own(items.into());
+        Ok(self.push(Container {
+            shape,
+            depth,
+            items,
+        }))
+    }
+
+    /// Counts a new container's items towards the limits, and returns its depth.
+    fn account_for(&mut self, items: &[Value]) -> Result<u8, Error> {
+        let mut inner_depth = 0;
+        for &item in items {
+            inner_depth = inner_depth.max(self.depth_of(item));
+        }
+        if usize::from(inner_depth) >= MAX_DEPTH {
             return Err(Error::TooDeep);
         }
         self.item_count += items.len();
-        self.held_bytes += size_of_val(&items[..]) + OVERHEAD_BYTES;
-        self.containers.push(Container {
-            shape,
-            depth,
-            items: items.into(),
-        });
-        Ok(Value::Container(self.containers.len() as u32 - 1))
+        self.held_bytes += size_of_val(items) + size_of::<Container>();
+        Ok(inner_depth + 1)
+    }
+
+    fn push(&mut self, container: Container) -> Value {
+        self.containers.push(container);
+        Value::Container(self.containers.len() as u32 - 1)
     }
 
     fn depth_of(&self, value: Value) -> u8 {
@@ -196,6 +233,10 @@ impl<'a> Node<'a> {
             return None;
         };
         let container = &self.document.containers[index as usize];
-        (container.shape == shape).then_some(&container.items)
+        let items = match &container.items {
+            Items::Pooled(range) => &self.document.pool[range.start as usize..range.end as usize],
+            Items::Own(items) => items,
+        };
+        (container.shape == shape).then_some(items)
     }
 }

@@ -202,7 +202,7 @@ impl<'a, F: Fold> Machine<'a, F> {
         let items = &self.stack[start..];
         let tuple = match self.fold.list(items) {
             Some(token) => Value::Folded(token),
-            None => self.document.add(Shape::List, items.to_vec())?,
+            None => self.document.add(Shape::List, items)?,
         };
         self.stack.truncate(start);
         self.stack.push(tuple);
@@ -225,10 +225,10 @@ impl<'a, F: Fold> Machine<'a, F> {
         let is_reusable = open.items.capacity() <= MAX_SPARE_ITEMS;
         let value = match token {
             Some(token) => Value::Folded(token),
-            None if is_reusable => self.document.add(open.shape, open.items.clone())?,
+            None if is_reusable => self.document.add(open.shape, &open.items)?,
             None => self
                 .document
-                .add(open.shape, std::mem::take(&mut open.items))?,
+                .add_large(open.shape, std::mem::take(&mut open.items))?,
         };
         if is_reusable {
             open.items.clear();
