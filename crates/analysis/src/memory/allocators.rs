@@ -1,7 +1,7 @@
 //! What a trace says of one of PyTorch's allocators, besides its buffers.
 
 use devprof_machine::Machine;
-use devprof_trace::{CounterSample, allocator};
+use devprof_trace::{CounterSample, Kind, allocator};
 
 use super::stretch::Stretch;
 
@@ -17,6 +17,16 @@ impl<'a> Allocator<'a> {
         let name = stretch.device().name.as_deref()?;
         name.starts_with(allocator::DEVICE_PREFIX)
             .then_some(Self { stretch, name })
+    }
+
+    /// Whether the trace shows what made the buffers, by their stacks or by the ops around them. Older
+    /// buffers count only if it allocates none.
+    pub(crate) fn has_roles(self) -> bool {
+        let events = &self.stretch.events;
+        let allocates = events.iter().any(|it| it.bytes > 0 && !it.is_earlier);
+        let mut telling = (events.iter()).filter(|it| it.bytes > 0 && it.is_earlier != allocates);
+        self.stretch.view.trace.spans.kind.contains(&Kind::Op)
+            || telling.any(|event| event.stack.is_some())
     }
 
     pub(super) fn event_name(self, what: &str) -> String {

@@ -17,6 +17,10 @@ const MAX_SAMPLES: usize = 256;
 const MIN_RISES: usize = 3;
 /// A buffer that is replaced by a larger one may only have met longer batches a few times in a row.
 const MIN_RISES_OF_ONE_BUFFER: usize = 7;
+/// A run may end with this many steps that add nothing, as when it evaluates the model.
+const MAX_IDLE_STEPS: usize = 2;
+/// Each of those needs this many rises before it, or a cache that has just filled up would count.
+const RISES_PER_IDLE_STEP: usize = 4;
 /// A list of losses grows too, but would take a million steps to matter.
 const MIN_BYTES_PER_STEP: u64 = 16 << 10;
 
@@ -83,8 +87,10 @@ impl Growth {
         let steps = ((samples.len() - 1) * stride) as u64;
 
         let mut sites = Vec::new();
+        let mut shrunk_bytes = 0u64;
         for (site, stays) in stays_by_site(ledger, &samples) {
             let series = held_at_samples(&stays, samples.len());
+            shrunk_bytes = shrunk_bytes.saturating_add(shrinkage(&series));
             if keeps_growing(&series) {
                 let site = ledger.site(site);
                 let grown = series[series.len() - 1].bytes - series[0].bytes;
@@ -100,9 +106,11 @@ impl Growth {
         sites.retain(|row| row.bytes_per_step > 0);
         let rates = sites.iter().map(|row| row.bytes_per_step);
         let bytes_per_step = rates.fold(0, u64::saturating_add);
-        // Buffers that only take the place of others are no leak.
+        // Buffers that only take the place of others are no leak. But one that has become smaller,
+        // such as a shorter batch, has not been replaced by them.
         let total_growth = stretch
             .in_use_at(last)
+            .saturating_add(shrunk_bytes)
             .saturating_sub(stretch.in_use_at(first));
         if bytes_per_step < MIN_BYTES_PER_STEP || total_growth / steps < bytes_per_step / 2 {
             return None;
@@ -177,6 +185,16 @@ fn held_at_samples(stays: &[Stay], sample_count: usize) -> Vec<Held> {
     series
 }
 
+/// How much less a site holds at the end, if it has no fewer buffers.
+fn shrinkage(series: &[Held]) -> u64 {
+    match series {
+        [first, .., last] if last.buffers >= first.buffers => {
+            u64::try_from(first.bytes - last.bytes).unwrap_or(0)
+        }
+        _ => 0,
+    }
+}
+
 fn keeps_growing(series: &[Held]) -> bool {
     series[series.len() - 1].bytes > series[0].bytes
         && (rises_to_the_end(series.iter().map(|held| held.buffers), MIN_RISES)
@@ -186,7 +204,8 @@ fn keeps_growing(series: &[Held]) -> bool {
             ))
 }
 
-/// Whether values never fall, and still rise as often as they did. A cache that has filled up does not.
+/// Whether values never fall, and rise as often as they did until at or near the end. A cache that has
+/// filled up does not.
 fn rises_to_the_end(values: impl Iterator<Item = i128>, min_rises: usize) -> bool {
     let values: Vec<i128> = values.collect();
     let rises: Vec<usize> = (1..values.len())
@@ -194,7 +213,9 @@ fn rises_to_the_end(values: impl Iterator<Item = i128>, min_rises: usize) -> boo
         .collect();
     let longest_pause = rises.windows(2).map(|pair| pair[1] - pair[0]).max();
     let since_last = rises.last().map(|last| values.len() - 1 - last);
-    values.is_sorted() && rises.len() >= min_rises && since_last < longest_pause
+    let idle_steps = MAX_IDLE_STEPS.min(rises.len() / RISES_PER_IDLE_STEP);
+    let allowed_pause = longest_pause.map(|pause| pause + idle_steps);
+    values.is_sorted() && rises.len() >= min_rises && since_last < allowed_pause
 }
 
 /// Joins the rows that read alike, as those of a model's repeated layers do, and sorts them.
@@ -225,13 +246,16 @@ mod tests {
 
     #[test]
     fn only_what_goes_on_rising_is_growth() {
-        let cases: [(&[i128], bool); 6] = [
+        let cases: [(&[i128], bool); 9] = [
             (&[1, 2, 3, 4], true),
             (&[1, 1, 2, 2, 3, 3, 4, 4], true),
             (&[1, 2, 3], false),
             (&[1, 2, 3, 4, 4], false),
             (&[1, 2, 3, 4, 1, 2, 3, 4], false),
             (&[5, 5, 5, 5], false),
+            (&[1, 2, 3, 4, 5, 5], true),
+            (&[1, 2, 3, 4, 5, 6, 7, 8, 9, 9, 9], true),
+            (&[1, 2, 3, 4, 5, 6, 7, 8, 9, 9, 9, 9], false),
         ];
         for (values, grows) in cases {
             let found = rises_to_the_end(values.iter().copied(), MIN_RISES);

@@ -27,7 +27,7 @@ struct Run {
 /// Makes a stretch's ledger. Only the buffers of PyTorch's allocators get roles.
 pub(crate) fn explained<'a>(stretch: &'a Stretch<'a>) -> Option<Ledger<'a>> {
     let mut ledger = Ledger::new(stretch)?;
-    if let Some(allocator) = Allocator::of(stretch) {
+    if let Some(allocator) = Allocator::of(stretch).filter(|it| it.has_roles()) {
         assign(&mut ledger, failure::last_moment(allocator));
     }
     Some(ledger)

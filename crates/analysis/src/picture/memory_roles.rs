@@ -31,7 +31,11 @@ pub(super) fn charts(trace: &Trace) -> Vec<RoleChart> {
     let view = View::new(trace, &options);
     let mut charts = Vec::new();
     for of_device in Stretch::all(&view).chunk_by(|a, b| a.device_id == b.device_id) {
-        if Allocator::of(&of_device[0]).is_none() {
+        if !of_device
+            .iter()
+            .filter_map(Allocator::of)
+            .any(Allocator::has_roles)
+        {
             continue;
         }
         let device = of_device[0].device();

@@ -30,8 +30,8 @@ pub struct Report {
 impl Report {
     /// Whether it is of a memory snapshot, which says nothing of where the time went.
     pub(super) fn has_only_memory(&self) -> bool {
-        let has_roles = self.memory.iter().any(|row| !row.by_role.is_empty());
-        has_roles && self.ops.is_empty() && self.devices.is_empty()
+        let has_allocator = self.memory.iter().any(|row| row.is_of_allocator());
+        has_allocator && self.ops.is_empty() && self.devices.is_empty()
     }
 
     pub(crate) fn new(

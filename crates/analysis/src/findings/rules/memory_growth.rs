@@ -1,6 +1,6 @@
 //! Each step leaves more memory in use than the one before.
 
-use devprof_text::{bytes, count, counted};
+use devprof_text::{bytes, counted};
 
 use crate::findings::finding::Finding;
 use crate::findings::rule::{Check, Rule};
@@ -10,7 +10,7 @@ use crate::tables::memory::{Growth, MemoryRow};
 pub(super) const RULE: Rule = Rule {
     name: "memory_growth",
     holds_when: "What some lines hold at the end of a step never falls, has risen three times and \
-                 is still rising, by 16 KiB a step or more",
+                 was still rising near the end, by 16 KiB a step or more",
     cost: "In bytes: the growth in one step",
     checks: &[Check::Memory(check)],
 };
@@ -38,7 +38,7 @@ fn check(row: &MemoryRow) -> Option<Finding> {
     }
     Some(Finding {
         cost_bytes: Some(growth.bytes_per_step),
-        message: format!("{message} {}", outlook(growth)),
+        message: format!("{message} {}", outlook(row, growth)),
         remedy:
             "Find the list, dict or attribute that keeps that tensor. Keep `.item()` or a copy \
                  on the CPU instead, and `.detach()` whatever is carried into the next step."
@@ -52,8 +52,9 @@ fn check(row: &MemoryRow) -> Option<Finding> {
     })
 }
 
-fn outlook(growth: &Growth) -> String {
+fn outlook(row: &MemoryRow, growth: &Growth) -> String {
     const GIB: u64 = 1 << 30;
+    let per_gib = counted(GIB / growth.bytes_per_step, "step", "steps");
     match growth.capacity_bytes.zip(growth.steps_left) {
         Some((_, 0)) => "There is no room for another step.".into(),
         Some((capacity, steps)) => format!(
@@ -61,10 +62,13 @@ fn outlook(growth: &Growth) -> String {
             bytes(capacity),
             counted(steps, "more step", "more steps")
         ),
-        None => format!(
-            "Each GiB that is free lasts {} steps; name the GPU with --hardware for the \
-             steps that are left.",
-            count(GIB / growth.bytes_per_step)
+        None if row.is_of_host() => {
+            format!("It is the host's memory, of which each GiB that is free lasts {per_gib}.")
+        }
+        None if row.is_of_allocator() => format!(
+            "Each GiB that is free lasts {per_gib}; name the GPU with --hardware for the steps \
+             that are left."
         ),
+        None => format!("Each GiB that is free lasts {per_gib}."),
     }
 }

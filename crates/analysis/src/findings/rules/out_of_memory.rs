@@ -27,7 +27,7 @@ fn check(row: &MemoryRow) -> Option<Finding> {
     Some(Finding {
         cost_bytes: Some(failure.requested_bytes),
         message,
-        remedy: remedy(failure).into(),
+        remedy: remedy(row, failure).into(),
         count: failure.count,
         at_ns: Some(failure.at_ns),
         inside: failure.made_in.clone(),
@@ -63,7 +63,7 @@ fn verdict(failure: &Failure) -> String {
     }
 }
 
-fn remedy(failure: &Failure) -> &'static str {
+fn remedy(row: &MemoryRow, failure: &Failure) -> &'static str {
     match failure.cause {
         Cause::Limit => "Raise or remove torch.cuda.set_per_process_memory_fraction.",
         Cause::Fragmentation if failure.is_expandable == Some(true) => {
@@ -71,6 +71,10 @@ fn remedy(failure: &Failure) -> &'static str {
              of CUDA graphs hold, or lower the batch size."
         }
         Cause::Fragmentation => "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
+        Cause::RealUse if row.is_of_host() => {
+            "Lower the batch size or the sequence length, or shrink the largest of what \
+             `--only memory` lists. Check too how much of the host's memory this process may use."
+        }
         Cause::RealUse => {
             "Lower the batch size or the sequence length, or shrink the largest of what \
              `--only memory` lists. Check too that no other process is on the device."

@@ -12,7 +12,7 @@ pub(super) const BEFORE_THE_TRACE: &str = "(before the trace)";
 
 /// The rows add up to what was in use at that moment.
 pub(super) fn rows(stretch: &Stretch, ledger: Option<&Ledger>, moment: usize) -> Vec<LiveRow> {
-    let has_roles = Allocator::of(stretch).is_some();
+    let has_roles = Allocator::of(stretch).is_some_and(Allocator::has_roles);
     let peak_bytes = stretch.in_use_at(moment);
     let mut rows = ledger.map_or(Vec::new(), |it| by_site(stretch, it, moment, has_roles));
     let seen = rows

@@ -33,7 +33,7 @@ pub struct MemoryRow {
     /// What was in use at the peak, with the largest first. The rows add up to the peak.
     #[column(rows)]
     pub live_at_peak: Vec<LiveRow>,
-    /// The same by role, for PyTorch's allocators.
+    /// The same by role, for PyTorch's allocators. A snapshot needs stacks for it.
     #[column(rows)]
     pub by_role: Vec<PartRow>,
     /// The same by file and line, if the trace has those.
@@ -99,6 +99,11 @@ impl MemoryRow {
     pub(crate) fn is_of_allocator(&self) -> bool {
         let name = self.name.as_deref().unwrap_or_default();
         name.starts_with(allocator::DEVICE_PREFIX)
+    }
+
+    /// Whether it is PyTorch's allocator of the host's memory.
+    pub(crate) fn is_of_host(&self) -> bool {
+        self.name == Some(allocator::device_name("cpu"))
     }
 
     /// Adds the row of a later period of the same device.

@@ -144,3 +144,68 @@ fn a_snapshot_reads_the_same_once_it_is_stored() {
     assert_eq!(stored["memory"], sandbox.report(&["a.pickle"])["memory"]);
     assert_eq!(rules(&stored)[..2], ["out_of_memory", "memory_growth"]);
 }
+
+/// Keeps 1 MiB more in each step, and frees about as much of older buffers.
+fn with_growth_beside(mut make_room: impl FnMut(&mut Snapshot, i64)) -> Value {
+    let mut snapshot = Snapshot::new(1024 * MIB);
+    for step in 0..9 {
+        make_room(&mut snapshot, step);
+        let activation = snapshot.allocate(MIB, "forward model.py 7, main train.py 20");
+        let temporary = snapshot.allocate(MIB, "backward torch/_tensor.py 5, main train.py 21");
+        snapshot.free(temporary, "main train.py 21");
+        snapshot.free(activation, "main train.py 21");
+        snapshot.allocate(MIB, "main train.py 24");
+    }
+    report_on(&snapshot.value(), &[])["memory"][0]["growth"].take()
+}
+
+#[test]
+fn a_shrinking_buffer_hides_no_leak_but_buffers_that_replace_others_are_none() {
+    let mut batch = None;
+    let growth = with_growth_beside(|snapshot, step| {
+        if let Some(address) = batch {
+            snapshot.free(address, "main train.py 19");
+        }
+        batch = Some(snapshot.allocate((10 - step) * MIB, "main train.py 19"));
+    });
+    assert_eq!(growth["bytes_per_step"], MIB);
+
+    let mut inputs = Vec::new();
+    let growth = with_growth_beside(|snapshot, step| {
+        if step == 0 {
+            inputs.extend((0..9).map(|_| snapshot.allocate(MIB, "main train.py 9")));
+        }
+        snapshot.free(inputs.pop().unwrap(), "main train.py 19");
+    });
+    assert_eq!(growth, Value::Null);
+}
+
+#[test]
+fn a_snapshot_with_annotations_and_no_history_keeps_its_buffers() {
+    let mut snapshot = Snapshot::of_training(2, 0).value();
+    snapshot["device_traces"] = json!([[]]);
+    snapshot["external_annotations"] = json!([
+        {"name": "step", "stage": "START", "time_us": 1_700_000_000_000_000i64},
+        {"name": "step", "stage": "END", "time_us": 1_700_000_000_000_900i64},
+    ]);
+    let report = report_on(&snapshot, &[]);
+    assert_eq!(report["memory"][0]["peak_bytes"], 8 * MIB);
+    assert_has(&report["capture"], json!({"complete": true, "dropped": 0}));
+}
+
+#[test]
+fn a_history_without_stacks_has_no_roles_and_says_why() {
+    let mut snapshot = Snapshot::of_training(4, 0).value();
+    for entry in snapshot["device_traces"][0].as_array_mut().unwrap() {
+        entry["frames"] = json!([]);
+    }
+    let report = report_on(&snapshot, &[]);
+    let memory = &report["memory"][0];
+    assert_has(memory, json!({"peak_bytes": 23 * MIB, "by_role": []}));
+    assert!(
+        rows(memory, "live_at_peak")
+            .iter()
+            .all(|it| it["role"].is_null())
+    );
+    assert_says(&report["capture"]["warnings"], &["no stacks, which roles"]);
+}

@@ -32,6 +32,15 @@ fn a_planted_leak_is_found_with_its_line_and_so_is_a_failure() {
         finding(&report, "out_of_memory"),
         json!({"cost_bytes": 1i64 << 60, "source": line_with("1 << 60")}),
     );
+    // No GPU has a part in either.
+    assert_says(
+        &finding(&report, "memory_growth")["message"],
+        &["host's memory"],
+    );
+    assert_says(
+        &finding(&report, "out_of_memory")["remedy"],
+        &["host's memory"],
+    );
     assert_says(&ran.stderr, &["memory_growth", "out_of_memory"]);
 }
 

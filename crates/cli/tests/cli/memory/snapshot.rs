@@ -116,7 +116,7 @@ impl Snapshot {
         address
     }
 
-    fn free(&mut self, address: i64, stack: &str) {
+    pub(super) fn free(&mut self, address: i64, stack: &str) {
         let index = self.blocks.iter().position(|it| it["address"] == address);
         let block = self.blocks.remove(index.unwrap());
         for action in ["free_requested", "free_completed"] {

@@ -50,6 +50,8 @@ impl History<'_> {
         builder.trace.memory.reserve(events);
 
         let first_us = self.iter().map(|it| it.time_us).find(|&us| us != NO_TIME);
+        // What has no time is put after the annotations, since a time of 0 beside theirs is dropped.
+        let time_ns = first_us.map_or_else(|| builder.latest_end(), |us| us.saturating_mul(1000));
         let (segments, reserved_bytes) = self.first_segments();
         let mut replay = Replay {
             builder,
@@ -57,7 +59,7 @@ impl History<'_> {
             device,
             name,
             is_expandable: self.state.is_expandable,
-            time_ns: first_us.unwrap_or(0).saturating_mul(1000),
+            time_ns,
             live: FxHashMap::default(),
             live_bytes: 0,
             segments,
@@ -152,6 +154,23 @@ impl History<'_> {
             let warning = "the snapshot has no times, so each of its entries is shown as 1 µs";
             builder.add_warning(warning.into());
         }
+        if self.lacks_stacks(survey) {
+            let warning = "the snapshot has no stacks, which roles, lines and modules need; call \
+                           torch.cuda.memory._record_memory_history(context=\"all\") first";
+            builder.add_warning(warning.into());
+        }
+    }
+
+    /// Older buffers count only if the history allocates none.
+    fn lacks_stacks(&self, survey: &Survey) -> bool {
+        let mut allocations = self
+            .iter()
+            .filter(|it| it.action == Action::Allocate)
+            .peekable();
+        if allocations.peek().is_some() {
+            return allocations.all(|entry| self.stacks.get(entry.stack).is_none());
+        }
+        !survey.earlier.is_empty() && survey.earlier.iter().all(|buffer| buffer.stack.is_none())
     }
 }
 
