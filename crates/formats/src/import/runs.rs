@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use devprof_text::duration;
-use devprof_trace::Trace;
+use devprof_trace::{Trace, group_call};
 use serde::{Deserialize, Serialize};
 
 use super::error::Error;
@@ -32,6 +32,8 @@ pub struct Extent {
     title: String,
     /// The trace folder that the trace is a part of, if devprof recorded it.
     recording: Option<PathBuf>,
+    /// It is a flight recorder's dump, whose rank comes from its file's name.
+    is_dump: bool,
     ranks: BTreeSet<u32>,
     world_size: Option<u32>,
     processes: BTreeSet<ProcessIdentity>,
@@ -60,6 +62,7 @@ impl Extent {
         Self {
             title: source.title(),
             recording,
+            is_dump: trace.names.find(group_call::DUMP_MARK).is_some(),
             ranks,
             world_size: trace.capture.world_size,
             processes,
@@ -140,6 +143,11 @@ impl Conflict {
         let first = &earlier.title;
         let second = &later.title;
         match *self {
+            Self::SameRank(rank) if earlier.is_dump && later.is_dump => format!(
+                "{first} and {second} are both taken for rank {rank}, since the last number in a \
+                 dump's name is its rank. If they are of one job, end each name with its rank, as \
+                 in nccl_trace_rank_7"
+            ),
             Self::SameRank(rank) => format!(
                 "{first} and {second} are both rank {rank}, and are not successive cycles of one \
                  profiler"

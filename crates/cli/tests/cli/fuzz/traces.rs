@@ -13,7 +13,7 @@ use devprof_trace::{Part, Trace};
 use rand::Rng;
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::mutate;
 use super::runner::{STYLE, fuzz};
@@ -307,4 +307,50 @@ fn memory_snapshots() {
         mutate::binary,
         imports(&sandbox),
     );
+}
+
+/// A dump with each kind of entry, in a group whose other rank has no dump.
+fn made_up_dump() -> Value {
+    let mut entries = Vec::new();
+    for (name, sequence, state) in [
+        ("nccl:all_reduce", 1, "completed"),
+        ("gloo:broadcast", 2, "scheduled"),
+        ("nccl:send 0->1", 2, "scheduled"),
+        ("nccl:coalesced", 2, "started"),
+        ("nccl:_all_gather_base", 3, "scheduled"),
+    ] {
+        entries.push(json!({
+            "profiling_name": name, "process_group": ["0", "default_pg"], "pg_id": 0,
+            "collective_seq_id": sequence, "p2p_seq_id": 1, "state": state, "retired": sequence < 3,
+            "time_created_ns": 1_750_000_000_000_000_000i64, "timeout_ms": 600_000,
+            "input_sizes": [[4, 2]], "input_dtypes": ["Float"],
+            "output_sizes": [[8, 2]], "output_dtypes": ["Float"],
+            "frames": [{"name": "train", "filename": "train.py", "line": 7}],
+        }));
+    }
+    json!({
+        "version": "2.4", "entries": entries,
+        "pg_config": {"0": {"name": "0", "desc": "default_pg", "ranks": "[0, 1]"}},
+        "pg_status": {"0": {"last_enqueued_collective": 3, "last_completed_collective": 1}},
+    })
+}
+
+#[test]
+fn flight_recorder_dumps() {
+    let sandbox = Sandbox::new();
+    let imports_dump = |bytes: &[u8]| {
+        sandbox.write("dump_0", bytes);
+        let Ok(trace) = Source::Named(sandbox.path("dump_0")).load() else {
+            return false;
+        };
+        // A part that is merged with itself is not of one job, and would never reach the verdict.
+        let options = Options::default();
+        Summary::of(&trace, &options).into_report(&options);
+        use_trace(trace);
+        true
+    };
+    let pickles = [pickled(&made_up_dump())];
+    fuzz("dump-pickle", 1000, &pickles, mutate::binary, imports_dump);
+    let texts = [made_up_dump().to_string().into_bytes()];
+    fuzz("dump-json", 500, &texts, mutate::text, imports_dump);
 }

@@ -33,6 +33,10 @@ impl Importer for FlightRecorder {
     /// Depending on the version and the form, a dump begins with its groups or with its entries.
     fn recognize(&self, input: &mut Input) -> Result<Match, Refusal> {
         let head = input.head();
+        if head.is_empty() {
+            let name = input.path().file_name().unwrap_or_default();
+            return Ok(Match::Weak.when(self.is_suggested_by(&name.to_string_lossy())));
+        }
         let has = |key: &str| memmem::find(head, key.as_bytes()).is_some();
         let is_dump = if pickle::is_pickle(head) {
             // A first entry's frames may fill the head, but no other pickle of PyTorch's has entries.
@@ -47,6 +51,13 @@ impl Importer for FlightRecorder {
     }
 
     fn read(&self, input: &mut Input) -> Result<Builder, Refusal> {
+        if input.head().is_empty() {
+            return Err(Refusal::Unsupported {
+                what: "an empty dump, as a rank leaves if it dies or is stuck while writing one"
+                    .into(),
+                remedy: "only the other ranks' dumps can show whether it is at fault".into(),
+            });
+        }
         let file = dump::File {
             rank: rank_in_name(input.path()).ok_or_else(|| Refusal::Unsupported {
                 what: "a flight recorder's dump, whose name does not give its rank".into(),
