@@ -102,9 +102,13 @@ impl Summary {
     fn finish(self, options: &Options) -> Finished {
         let mut capture = self.captures.into_row();
         capture.selection = options.selection();
-        let groups = self.groups;
+        let mut merged = Merged {
+            options,
+            groups: self.groups,
+            warnings: &mut capture.warnings,
+        };
         let (tables, simulation) = rayon::join(
-            || self.tables.into_tables(&mut Merged { options, groups }),
+            || self.tables.into_tables(&mut merged),
             || Simulation::new(self.models),
         );
         Finished {

@@ -3,8 +3,8 @@
 //! PyTorch's hook puts these facts on the op. The importer of flight-recorder dumps puts them on an
 //! instant, since a dump has only the time at which each call was made.
 
-use devprof_record::format::JOB_RANK as RANK;
-pub use devprof_record::format::JOINED_JOB as JOINED_MARK;
+use devprof_record::format::{COLLECTIVE_ROOT as ROOT, JOB_RANK as RANK};
+pub use devprof_record::format::{JOINED_JOB as JOINED_MARK, LEFT_JOB as LEFT_MARK};
 use serde::{Deserialize, Serialize};
 
 use crate::{Details, Names};
@@ -48,6 +48,8 @@ pub struct GroupCall {
     pub sequence: u64,
     /// The other end of a send or a receive, as a position among the members.
     pub peer: Option<u32>,
+    /// The root of a broadcast, a reduce, a gather or a scatter, as a position among the members.
+    pub root: Option<u32>,
     pub elements: Option<u64>,
     pub dtype: Option<String>,
     pub state: CallState,
@@ -85,6 +87,9 @@ impl GroupCall {
         if let Some(peer) = self.peer {
             details.set(names, PEER, peer);
         }
+        if let Some(root) = self.root {
+            details.set(names, ROOT, root);
+        }
         if let Some(elements) = self.elements {
             details.set(names, ELEMENTS, elements);
         }
@@ -104,6 +109,7 @@ impl GroupCall {
             rank: rank_in(details, names)?,
             purpose: details.get(names, PURPOSE),
             peer: peer_in(details, names),
+            root: details.get(names, ROOT),
             elements: details.get(names, ELEMENTS),
             dtype: details.get(names, DTYPE),
             state: details.get(names, STATE).unwrap_or_default(),

@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use devprof_trace::group_call::CallState;
 
 use super::call::Call;
-use super::job::{Job, SIGTERM};
-use super::rank::Rank;
+use super::job::Job;
+use super::rank::{Rank, SIGTERM};
 use super::row::State;
+use super::timeouts::Timeouts;
 use super::waits::{Reason, Wait, Waits};
 
 /// A shorter wait at the end of a recording is one that any healthy job may be caught in.
@@ -30,6 +31,7 @@ pub(super) struct Culprit<'a> {
 pub(super) struct Blame<'a, 'b> {
     pub(super) job: &'b Job<'a>,
     pub(super) waits: &'b Waits<'a>,
+    pub(super) timeouts: &'b Timeouts<'a>,
     pub(super) min_wait_ns: i64,
 }
 
@@ -40,6 +42,13 @@ impl<'a, 'b> Blame<'a, 'b> {
         self.keep_first_to_end(&mut culprits);
         culprits.retain(|culprit| self.has_lasted(culprit));
         culprits.extend(self.culprits_without_dumps(&awaited, &culprits));
+        let too_late = self.timeouts.too_late.iter();
+        culprits.extend(too_late.map(|(&rank, &call)| Culprit {
+            rank,
+            state: State::TooLate,
+            call,
+            has_joined: true,
+        }));
         if culprits.is_empty() {
             return self.deadlock();
         }
@@ -62,7 +71,9 @@ impl<'a, 'b> Blame<'a, 'b> {
                 has_joined: true,
             });
         }
-        if self.waits.waits_for_another(number) {
+        let is_in_timeout = self.timeouts.gave_up.contains_key(&number)
+            || self.timeouts.too_late.contains_key(&number);
+        if is_in_timeout || self.waits.waits_for_another(number) {
             return None;
         }
         let wait = self.main_wait_for(number)?;
@@ -297,7 +308,9 @@ impl<'a, 'b> Blame<'a, 'b> {
     /// A large collective on a slow network takes seconds, so it gets as long as a busy rank.
     fn is_stuck_in(&self, wait: &Wait) -> bool {
         let mut waiters = wait.waiters.iter();
-        waiters.all(|&rank| self.waited_ns(rank) >= MIN_WAIT_FOR_BUSY_RANK_NS)
+        // A rank that serves the others may listen for as long as it likes.
+        !wait.placed.call.receives_from_anyone()
+            && waiters.all(|&rank| self.waited_ns(rank) >= MIN_WAIT_FOR_BUSY_RANK_NS)
     }
 }
 

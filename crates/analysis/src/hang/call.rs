@@ -1,7 +1,7 @@
 //! One rank's call of a collective, a send or a receive.
 
-use devprof_trace::element_bytes;
 use devprof_trace::group_call::{CallState, GroupCall};
+use devprof_trace::{element_bytes, rank_list};
 use serde::{Deserialize, Serialize};
 
 use crate::collective_names::{CollectiveKind, kind_named};
@@ -33,6 +33,10 @@ impl Call {
         self.kind == CollectiveKind::SendRecv
     }
 
+    pub(super) fn receives_from_anyone(&self) -> bool {
+        self.is_between_two() && self.facts.peer.is_none()
+    }
+
     pub(super) fn is_only_a_number(&self) -> bool {
         self.kind == CollectiveKind::Unknown && self.facts.state == CallState::Completed
     }
@@ -53,11 +57,27 @@ impl Call {
     /// Its size, if that must be the same on all ranks.
     pub(super) fn common_bytes(&self) -> Option<u64> {
         use CollectiveKind::*;
-        if !matches!(self.kind, AllReduce | AllGather | Broadcast | Reduce) {
+        if !matches!(
+            self.kind,
+            AllReduce | AllGather | Broadcast | Reduce | ReduceScatter
+        ) {
             return None;
         }
         let element_size = element_bytes(self.facts.dtype.as_deref()?)?;
         self.facts.elements?.checked_mul(element_size)
+    }
+
+    /// Its type, if that must be the same on all ranks. A call that only copies needs just the bytes.
+    pub(super) fn common_dtype(&self) -> Option<&str> {
+        use CollectiveKind::*;
+        let reduces = matches!(self.kind, AllReduce | Reduce | ReduceScatter);
+        self.facts.dtype.as_deref().filter(|_| reduces)
+    }
+
+    /// The rank of its root in the whole job.
+    pub(super) fn root_rank(&self) -> Option<u32> {
+        let position = self.facts.root? as usize;
+        rank_list::read(&self.facts.members)?.get(position).copied()
     }
 
     pub(super) fn kind_in_words(&self) -> &'static str {

@@ -8,13 +8,11 @@ use devprof_trace::rank_list;
 use rustc_hash::FxHashMap;
 
 use super::call::Call;
-use super::rank::Rank;
+use super::rank::{Rank, SIGINT, SIGTERM};
 
 /// PyTorch's description of the group of all ranks.
 const DEFAULT_GROUP: &str = "default_pg";
 const MAX_INFERRED_RANKS: u32 = 1 << 20;
-const SIGINT: u32 = 2;
-pub(super) const SIGTERM: u32 = 15;
 /// The ranks of a job that is killed as a whole are last seen within this time of each other.
 const SAME_END_NS: i64 = 500_000_000;
 
@@ -71,6 +69,8 @@ pub(super) struct Job<'a> {
     pub(super) without_dumps: BTreeSet<u32>,
     last_seen_ns: i64,
     ranks_by_signal: BTreeMap<u32, usize>,
+    /// The ranks that alone were missing from a collective that has failed.
+    missed_in_failures: BTreeSet<u32>,
 }
 
 impl<'a> Job<'a> {
@@ -86,6 +86,7 @@ impl<'a> Job<'a> {
             last_seen_ns: ranks.values().map(|rank| rank.last_seen_ns).max()?,
             without_dumps: BTreeSet::new(),
             ranks_by_signal,
+            missed_in_failures: BTreeSet::new(),
             ranks,
             channels: Vec::new(),
             calls: BTreeMap::new(),
@@ -96,6 +97,7 @@ impl<'a> Job<'a> {
             let ranks = job.channels.iter().flat_map(|it| it.ranks.iter().copied());
             job.without_dumps = ranks.filter(|it| !job.ranks.contains_key(it)).collect();
         }
+        job.missed_in_failures = job.find_missed_in_failures();
         for id in 0..job.channels.len() {
             job.channels[id].find_completed();
             let channel = &job.channels[id];
@@ -159,6 +161,29 @@ impl<'a> Job<'a> {
         }
     }
 
+    /// A collective that has ended without a rank that it needs has failed, as Gloo's do as soon as
+    /// that rank's process is gone. If it lacks several, the others may only have been slow.
+    fn find_missed_in_failures(&self) -> BTreeSet<u32> {
+        let mut ended = BTreeSet::new();
+        for rank in self.ranks.values() {
+            if let Some(last) = self.calls[&rank.number].last()
+                && last.call.needs_everyone()
+                && rank.last_call_ended_ns.is_some()
+            {
+                ended.insert((last.channel, last.call.facts.sequence));
+            }
+        }
+        let mut missed = BTreeSet::new();
+        for (id, sequence) in ended {
+            let members = self.channels[id].ranks.iter().copied();
+            let absent = members.filter(|&it| self.last_called(id, it) < Some(sequence));
+            if let [only] = Vec::from_iter(absent)[..] {
+                missed.insert(only);
+            }
+        }
+        missed
+    }
+
     /// The number of a rank's latest call in a channel, which is 0 if it has made none.
     pub(super) fn last_called(&self, id: ChannelId, number: u32) -> Option<u64> {
         let rank = self.ranks.get(&number)?;
@@ -175,7 +200,7 @@ impl<'a> Job<'a> {
         let rank = self.ranks.get(&number)?;
         // A receive from any rank is counted in no pair, so the sender would seem to be ahead.
         let is_pair = channel.calls.values().flatten().next()?.is_between_two();
-        if is_pair && receives_from_anyone(rank) {
+        if is_pair && rank.calls.iter().any(Call::receives_from_anyone) {
             return None;
         }
         let mut calls = channel.calls_of(number).iter();
@@ -202,13 +227,10 @@ impl<'a> Job<'a> {
         let has_own_signal = rank.signal.is_some_and(|signal| {
             signal != SIGTERM && self.ranks_by_signal[&signal] * 2 <= self.ranks.len()
         });
-        rank.has_exited || has_own_signal || rank.is_sampled && outlived_by_ns > SAME_END_NS
+        let was_outlived = rank.is_sampled && outlived_by_ns > SAME_END_NS;
+        let was_missed = self.missed_in_failures.contains(&rank.number) && !rank.was_interrupted;
+        rank.has_exited || has_own_signal || was_outlived || was_missed
     }
-}
-
-fn receives_from_anyone(rank: &Rank) -> bool {
-    let mut calls = rank.calls.iter();
-    calls.any(|call| call.is_between_two() && call.facts.peer.is_none())
 }
 
 /// The sender and the receiver, or nothing if either is unknown.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use devprof_text::count;
 use devprof_trace::group_call::CallState;
 
 use super::call::Call;
@@ -35,6 +36,24 @@ impl<'a> Mismatch<'a> {
         unsettled.map(agreeing_sets).find(|it| it.0.len() > 1)
     }
 
+    /// Says what the ranks of one set called. The type is named only where that differs.
+    pub(super) fn call_in_words(&self, call: &Call) -> String {
+        let mut text = call.kind_in_words().to_owned();
+        if let Some(bytes) = call.common_bytes() {
+            text += &format!(" on {} bytes", count(bytes));
+        }
+        let mut dtypes = self.0.iter().filter_map(|set| set[0].common_dtype());
+        if let Some(dtype) = call.common_dtype()
+            && dtypes.any(|other| other != dtype)
+        {
+            text += &format!(" of {dtype}");
+        }
+        if let Some(root) = call.root_rank() {
+            text += &format!(" with rank {root} as its root");
+        }
+        text
+    }
+
     /// The ranks that differ from most. If no call is the most common, all are to blame.
     pub(super) fn odd_calls(&self) -> impl Iterator<Item = &'a Call> {
         let has_majority = self.0[0].len() > self.0[1].len();
@@ -60,9 +79,15 @@ fn has_passed(job: &Job, channel: &Channel, calls: &[&Call]) -> bool {
 
 fn agreeing_sets(calls: Vec<&Call>) -> Mismatch<'_> {
     let has_sizes = calls.iter().all(|call| call.common_bytes().is_some());
+    let has_roots = calls.iter().all(|call| call.facts.root.is_some());
     let mut by_signature = BTreeMap::<_, Vec<&Call>>::new();
     for call in calls {
-        let signature = (call.kind, call.common_bytes().filter(|_| has_sizes));
+        let signature = (
+            call.kind,
+            call.common_bytes().filter(|_| has_sizes),
+            call.common_dtype().filter(|_| has_sizes),
+            call.facts.root.filter(|_| has_roots),
+        );
         by_signature.entry(signature).or_default().push(call);
     }
     let mut sets: Vec<_> = by_signature.into_values().collect();

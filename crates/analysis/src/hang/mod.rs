@@ -6,13 +6,16 @@
 //! | `job` | Lines up the ranks' calls in each process group |
 //! | `mismatch` | Finds ranks that made different calls |
 //! | `waits` | Works out which rank waits for which |
+//! | `timeouts` | Finds ranks that gave up waiting, and those that came after that |
 //! | `blame` | Follows the waits to the ranks that wait for nobody |
 //! | `row`, `verdict` | The result, and its words |
+//! | `dumps` | Says what dumps show when they have no verdict |
 //!
 //! A wrong verdict is worse than none, so a rank about which too little is known is not blamed.
 
 mod blame;
 mod call;
+mod dumps;
 mod job;
 mod mismatch;
 mod place;
@@ -20,9 +23,11 @@ mod rank;
 mod row;
 #[cfg(test)]
 mod tests;
+mod timeouts;
 mod verdict;
 mod waits;
 
+pub(crate) use dumps::remarks_on_dumps;
 pub(crate) use rank::Rank;
 pub use row::HangRow;
 pub(crate) use verdict::{ranks_in_words, verdict};

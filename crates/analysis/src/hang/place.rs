@@ -1,9 +1,14 @@
 //! Where in the user's code a rank is.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
+
 use devprof_trace::{STOPPED_BY_SIGNAL, Sample, StackFrame, StackId, ThreadState, Trace};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::functions::{bare_name, is_python_file, is_users};
+use crate::intervals::add;
 use crate::labels::without_folders;
 
 const MAX_FRAMES: usize = 32;
@@ -58,7 +63,8 @@ pub(super) struct Place {
 }
 
 impl Place {
-    /// A thread that comes to the same line in each step has been there only since `since_ns`.
+    /// `since_ns` is the time of its rank's last call. A thread that comes to the same line in each
+    /// step has been there only since then, and an older sample says nothing of where it is now.
     pub(super) fn of_thread(trace: &Trace, track: usize, since_ns: i64) -> Self {
         let samples = trace.samples_of(track);
         let Some(latest) = samples.last() else {
@@ -74,6 +80,10 @@ impl Place {
         let Some(last_known) = backwards.find(|sample| users_line(trace, sample).is_some()) else {
             return place;
         };
+        let is_still_true = last_known.is_exact && last_known.end_ns() > since_ns;
+        if last_known.start_ns < since_ns && !is_still_true {
+            return place;
+        }
         place.frames = last_known
             .stack
             .map(|stack| users_frames(trace, stack))
@@ -86,6 +96,28 @@ impl Place {
         }
         place
     }
+}
+
+/// The user's frames in which a thread spent most of a stretch of time, if any had half of it.
+pub(super) fn main_frames_during(trace: &Trace, track: usize, time: Range<i64>) -> Vec<Frame> {
+    let mut ns_by_stack = FxHashMap::<StackId, i64>::default();
+    for sample in trace.samples_of(track) {
+        if let Some(stack) = sample.stack
+            && time.contains(&sample.start_ns)
+        {
+            add(ns_by_stack.entry(stack).or_default(), sample.duration_ns);
+        }
+    }
+    let mut ns_by_frames = BTreeMap::<Vec<Frame>, i64>::new();
+    for (stack, ns) in ns_by_stack {
+        add(
+            ns_by_frames.entry(users_frames(trace, stack)).or_default(),
+            ns,
+        );
+    }
+    let half_ns = time.end.saturating_sub(time.start) / 2;
+    let main = ns_by_frames.into_iter().find(|&(_, ns)| ns >= half_ns);
+    main.map(|(frames, _)| frames).unwrap_or_default()
 }
 
 fn users_line<'a>(trace: &'a Trace, sample: &Sample) -> Option<&'a StackFrame> {
@@ -102,4 +134,33 @@ fn functions_of<'a>(trace: &'a Trace, sample: &Sample) -> impl Iterator<Item = &
 /// CUPTI withholds its records while a kernel hangs, so a stack may be the only sign of the wait.
 fn is_device_wait(function: &str) -> bool {
     devprof_trace::vocabulary::is_cuda_or_hip(function) && function.contains("Synchronize")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::test_trace::{TestTrace, US};
+
+    #[test]
+    fn a_sample_from_before_the_last_call_is_not_where_a_rank_is() {
+        let mut trace = TestTrace::new();
+        trace.sample(&["import_torch"], ThreadState::Running, 0..100);
+        assert_eq!(Place::of_thread(&trace.0, 0, 50 * US).frames, []);
+        trace.sample(&["train"], ThreadState::Running, 100..200);
+        let place = Place::of_thread(&trace.0, 0, 50 * US);
+        assert_eq!(place.frames[0].function, "train");
+    }
+
+    #[test]
+    fn a_stretch_of_time_is_put_down_to_a_line_only_if_that_had_half_of_it() {
+        let mut trace = TestTrace::new();
+        trace.sample(&["load"], ThreadState::Asleep, 0..100);
+        trace.sample(&["decode"], ThreadState::Running, 100..180);
+        trace.sample(&["train"], ThreadState::Running, 180..260);
+        assert_eq!(
+            main_frames_during(&trace.0, 0, 0..180 * US)[0].function,
+            "load"
+        );
+        assert_eq!(main_frames_during(&trace.0, 0, 0..260 * US), []);
+    }
 }

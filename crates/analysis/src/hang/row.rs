@@ -42,8 +42,8 @@ pub struct HeldCall {
 pub struct LastSeen {
     /// Those ranks.
     pub ranks: Vec<u32>,
-    /// For ranks to blame: `late`, `stopped`, `died`, `exited`, `kernel`, `mismatch`, `deadlock` or
-    /// `no_dump`. For the others: `waiting` or `elsewhere`.
+    /// For ranks to blame: `late`, `too_late`, `stopped`, `died`, `exited`, `kernel`, `mismatch`,
+    /// `deadlock` or `no_dump`. For the others: `waiting` or `elsewhere`.
     pub state: State,
     /// The call that they hold up or wait in.
     pub call: Option<String>,
@@ -70,6 +70,7 @@ pub enum State {
     Stopped,
     Kernel,
     Late,
+    TooLate,
     Mismatch,
     Deadlock,
     NoDump,

@@ -3,6 +3,7 @@
 use devprof_trace::group_call::{CallState, GroupCall};
 
 use super::call::Call;
+use super::place::Frame;
 use super::rank::{Rank, StuckWork};
 use super::row::State;
 use super::verdict;
@@ -200,4 +201,109 @@ fn only_the_last_attempt_of_a_restarted_job_counts() {
         ..rank
     }));
     assert_eq!(blamed(&ranks), None);
+}
+
+/// Ends each rank's process at this time, with no sign of why.
+fn end_all(ranks: &mut [Rank], at_ns: i64) {
+    for rank in ranks {
+        rank.has_ended = true;
+        rank.last_seen_ns = at_ns;
+    }
+}
+
+#[test]
+fn a_rank_that_ended_with_the_others_is_blamed_if_their_call_failed_for_lack_of_it() {
+    let mut ranks = job_without_rank_2();
+    end_all(&mut ranks, SECOND + SECOND / 100);
+    assert_eq!(blamed(&ranks), None);
+    ranks[0].last_call_ended_ns = Some(SECOND + SECOND / 200);
+    assert_eq!(blamed(&ranks), Some((vec![2], State::Died)));
+
+    ranks[2].was_interrupted = true;
+    assert_eq!(blamed(&ranks), None);
+    // Either of two ranks that are missing may only have been slow.
+    ranks[2].was_interrupted = false;
+    ranks[3].calls.pop();
+    assert_eq!(blamed(&ranks), None);
+}
+
+#[test]
+fn sizes_types_and_roots_must_agree_where_a_collective_needs_that() {
+    let larger: fn(&mut GroupCall) = |call| call.elements = Some(9);
+    let of_integers: fn(&mut GroupCall) = |call| call.dtype = Some("Int".into());
+    let from_rank_1: fn(&mut GroupCall) = |call| call.root = Some(1);
+    for (name, change, expected) in [
+        ("_reduce_scatter_base", larger, Some("on 36 bytes")),
+        ("_all_gather_base", larger, Some("on 36 bytes")),
+        ("all_to_all", larger, None),
+        ("all_reduce", of_integers, Some("on 32 bytes of Int")),
+        ("broadcast", of_integers, None),
+        ("broadcast", from_rank_1, Some("with rank 1 as its root")),
+    ] {
+        let mut ranks = job();
+        for rank in &mut ranks {
+            call(rank, name, WORLD, 2).root = (name == "broadcast").then_some(0);
+        }
+        change(&mut ranks[2].calls[1].facts);
+        let Some(expected) = expected else {
+            assert_eq!(blamed(&ranks), None, "{name}");
+            continue;
+        };
+        assert_eq!(blamed(&ranks), Some((vec![2], State::Mismatch)), "{name}");
+        let message = verdict(&ranks, None).unwrap().message;
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+/// Rank 2 joins the second all-reduce after 20 s, and the others leave it at `others_end_ns`.
+fn job_with_rank_2_joining_late(others_end_ns: i64) -> Vec<Rank> {
+    let mut ranks = job();
+    for rank in &mut ranks {
+        call(rank, "all_reduce", WORLD, 2);
+        rank.last_call_ended_ns = Some(others_end_ns);
+    }
+    ranks[2].calls[1].at_ns = 20 * SECOND;
+    ranks[2].last_call_ended_ns = Some(21 * SECOND);
+    ranks[2].frames_before_last_call = vec![Frame {
+        function: "load".into(),
+        file: "train.py".into(),
+        line: Some(5),
+    }];
+    ranks
+}
+
+#[test]
+fn a_rank_that_joins_after_the_others_have_timed_out_is_blamed() {
+    assert_eq!(blamed(&job_with_rank_2_joining_late(21 * SECOND)), None);
+    let mut ranks = job_with_rank_2_joining_late(8 * SECOND);
+    let hang = verdict(&ranks, None).unwrap();
+    assert_eq!(
+        hang.message,
+        "Rank 2 joined all-reduce 2 of group 0-3 only after other ranks had given up on it; until \
+         then, it was in `load`, train.py:5."
+    );
+    let states = Vec::from_iter(hang.last_seen.iter().map(|row| row.state));
+    assert_eq!(states, [State::TooLate, State::Waiting]);
+
+    ranks[2].earlier_calls_ended_ns = Some(19 * SECOND);
+    assert_eq!(blamed(&ranks), Some((vec![], State::Waiting)));
+    ranks[2].host = Some("a host whose clock is ahead".into());
+    assert_eq!(blamed(&ranks), None);
+}
+
+#[test]
+fn a_rank_whose_own_call_timed_out_is_not_blamed_for_missing_the_next() {
+    let mut ranks = job();
+    for rank in &mut ranks {
+        call(rank, "broadcast", WORLD, 2);
+        rank.last_call_ended_ns = Some(13 * SECOND);
+    }
+    call(&mut ranks[1], "barrier", WORLD, 3);
+    end_all(&mut ranks, 13 * SECOND);
+    let hang = verdict(&ranks, None).unwrap();
+    assert!(hang.ranks.is_empty(), "{}", hang.message);
+    assert!(
+        hang.message
+            .starts_with("Ranks 0, 2 and 3 gave up on broadcast 2")
+    );
 }

@@ -12,6 +12,7 @@ use super::mismatch::Mismatch;
 use super::place::Frame;
 use super::rank::Rank;
 use super::row::{HangRow, HeldCall, LastSeen, State};
+use super::timeouts::Timeouts;
 use super::waits::Waits;
 use crate::labels::{listed, time};
 
@@ -26,6 +27,7 @@ pub(crate) fn verdict(ranks: &[Rank], stalled_ns: Option<i64>) -> Option<HangRow
     let blame = Blame {
         job: &job,
         waits: &waits,
+        timeouts: &Timeouts::of(&job, &waits),
         // The samples end a little before the moment at which the stall was measured.
         min_wait_ns: stalled_ns.map_or(MIN_WAIT_NS, |ns| MIN_WAIT_NS.min(ns / 2)),
     };
@@ -35,6 +37,9 @@ pub(crate) fn verdict(ranks: &[Rank], stalled_ns: Option<i64>) -> Option<HangRow
     let culprits = blame.culprits();
     if !culprits.is_empty() {
         return Some(of_culprits(&blame, &culprits));
+    }
+    if let Some(hang) = of_unexplained_timeout(&blame) {
+        return Some(hang);
     }
     let (message, call) = match blame.stuck_call() {
         Some(wait) => {
@@ -52,6 +57,17 @@ pub(crate) fn verdict(ranks: &[Rank], stalled_ns: Option<i64>) -> Option<HangRow
     Some(row(&blame, &[], message, call))
 }
 
+fn of_unexplained_timeout(blame: &Blame) -> Option<HangRow> {
+    let gave_up = &blame.timeouts.gave_up;
+    let first = gave_up.values().min_by_key(|call| call.at_ns)?;
+    let call = first.in_words();
+    let in_that_call = gave_up.iter().filter(|(_, it)| it.in_words() == call);
+    let who = ranks_in_words(&Vec::from_iter(in_that_call.map(|(&rank, _)| rank)));
+    let message =
+        format!("{who} gave up on {call}, and the trace does not show which rank is at fault.");
+    Some(row(blame, &[], capitalised(&message), Some(first)))
+}
+
 fn of_mismatch(blame: &Blame, mismatch: &Mismatch) -> HangRow {
     let odd_ones = mismatch.odd_calls().map(|call| Culprit {
         rank: call.facts.rank,
@@ -65,10 +81,11 @@ fn of_mismatch(blame: &Blame, mismatch: &Mismatch) -> HangRow {
     let parts = sets.take(MAX_SENTENCES).map(|calls| {
         let call = calls[0];
         let ranks: Vec<u32> = calls.iter().map(|call| call.facts.rank).collect();
-        let mut text = format!("{} called {}", ranks_in_words(&ranks), call.kind_in_words());
-        if let Some(bytes) = call.common_bytes() {
-            text += &format!(" on {} bytes", count(bytes));
-        }
+        let text = format!(
+            "{} called {}",
+            ranks_in_words(&ranks),
+            mismatch.call_in_words(call)
+        );
         let rank = blame.job.ranks.get(&call.facts.rank);
         match rank.and_then(|rank| rank.frames(Some(call)).first()) {
             Some(frame) => format!("{text} (last seen in {})", frame.in_words()),
@@ -87,7 +104,7 @@ fn of_mismatch(blame: &Blame, mismatch: &Mismatch) -> HangRow {
 fn of_culprits(blame: &Blame, culprits: &[Culprit]) -> HangRow {
     let mut alike = BTreeMap::<_, Vec<&Culprit>>::new();
     for culprit in culprits {
-        let frames = frames_of(blame.job, culprit.rank, own_call(culprit));
+        let frames = frames_of_culprit(blame.job, culprit);
         let key = (culprit.state, culprit.call.in_words(), frames);
         alike.entry(key).or_default().push(culprit);
     }
@@ -119,7 +136,12 @@ fn sentence(blame: &Blame, set: &[&Culprit]) -> String {
         false => culprit.call.in_words(),
     };
     let Some(rank) = blame.job.ranks.get(&culprit.rank) else {
-        return format!("{who} left no dump, and {call} cannot finish without that.");
+        let them = if set.len() == 1 {
+            "that rank"
+        } else {
+            "those ranks"
+        };
+        return format!("{who} left no dump, and {call} is waiting for {them}.");
     };
     let held = match culprit.has_joined {
         true => format!("never finished {call}"),
@@ -132,12 +154,16 @@ fn sentence(blame: &Blame, set: &[&Culprit]) -> String {
         (State::Stopped, _) => format!("got a signal to stop, and {held}"),
         (State::Kernel, _) => format!("{}, and {held}", device_trouble(blame, rank)),
         (State::Deadlock, _) => format!("entered {call}, which lacks a rank that waits elsewhere"),
+        (State::TooLate, _) => format!("joined {call} only after other ranks had given up on it"),
         _ => held,
     };
     let subject = if set.len() == 1 { "it" } else { "each" };
     let there_ns = shortest_stay(blame.job, &numbers).filter(|_| !has_left(culprit.state));
-    let whereabouts = match (rank.frames(own_call(culprit)).first(), there_ns) {
+    let whereabouts = match (frames_of_culprit(blame.job, culprit).first(), there_ns) {
         (None, _) => String::new(),
+        (Some(frame), _) if culprit.state == State::TooLate => {
+            format!("; until then, {subject} was in {}", frame.in_words())
+        }
         (Some(frame), Some(ns)) => {
             let place = frame.in_words();
             format!("; {subject} has been in {place}, for {}", time(ns))
@@ -147,8 +173,9 @@ fn sentence(blame: &Blame, set: &[&Culprit]) -> String {
     format!("{who} {what}{whereabouts}.")
 }
 
+/// Whether a rank in this state is no longer at the line that is given for it.
 fn has_left(state: State) -> bool {
-    matches!(state, State::Died | State::Exited)
+    matches!(state, State::Died | State::Exited | State::TooLate)
 }
 
 fn transfer(call: &Call) -> String {
@@ -168,9 +195,13 @@ fn device_trouble(blame: &Blame, rank: &Rank) -> String {
     "got stuck in earlier work on the device".into()
 }
 
-/// The call of a culprit, if that is its own and not that of a rank which waits for it.
-fn own_call<'a>(culprit: &Culprit<'a>) -> Option<&'a Call> {
-    (culprit.call.facts.rank == culprit.rank).then_some(culprit.call)
+fn frames_of_culprit<'a>(job: &Job<'a>, culprit: &Culprit) -> &'a [Frame] {
+    if culprit.state == State::TooLate {
+        return &job.ranks[&culprit.rank].frames_before_last_call;
+    }
+    // The call may be that of a rank which waits for it.
+    let own_call = Some(culprit.call).filter(|call| call.facts.rank == culprit.rank);
+    frames_of(job, culprit.rank, own_call)
 }
 
 fn frames_of<'a>(job: &Job<'a>, rank: u32, call: Option<&Call>) -> &'a [Frame] {
@@ -214,14 +245,15 @@ fn last_seen(blame: &Blame, culprits: &[Culprit]) -> Vec<LastSeen> {
     let job = blame.job;
     let mut seen = BTreeMap::new();
     for &rank in job.ranks.keys() {
-        let call = blame.waits.call_waited_in(rank);
+        let given_up = blame.timeouts.gave_up.get(&rank).copied();
+        let call = blame.waits.call_waited_in(rank).or(given_up);
         let state = call.map_or(State::Elsewhere, |_| State::Waiting);
         let frames = frames_of(job, rank, call);
         seen.insert(rank, (state, call.map(Call::in_brief), frames));
     }
     for culprit in culprits {
         let call = Some(culprit.call.in_brief());
-        let frames = frames_of(job, culprit.rank, own_call(culprit));
+        let frames = frames_of_culprit(job, culprit);
         seen.insert(culprit.rank, (culprit.state, call, frames));
     }
     let mut alike = BTreeMap::<_, Vec<u32>>::new();

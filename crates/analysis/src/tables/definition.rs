@@ -39,6 +39,8 @@ pub(crate) trait ReportTable {
 pub(crate) struct Merged<'a> {
     pub(crate) options: &'a Options,
     pub(crate) groups: Groups,
+    /// The capture's warnings, to which a table may add what has no place in its rows.
+    pub(crate) warnings: &'a mut Vec<String>,
 }
 
 /// A table with a row for each name among the spans of one kind. It needs no summary of its own.

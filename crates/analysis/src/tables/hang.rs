@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::definition::{Merged, ReportTable};
 pub use crate::hang::HangRow;
-use crate::hang::{Rank, ranks_in_words, verdict};
+use crate::hang::{Rank, ranks_in_words, remarks_on_dumps, verdict};
 use crate::part::Part;
 use crate::section::Section;
 
@@ -25,7 +25,11 @@ impl ReportTable for Hang {
     }
 
     fn into_rows(self, merged: &mut Merged) -> Self::Rows {
-        verdict(&self.0, merged.options.stalled_ns)
+        let hang = verdict(&self.0, merged.options.stalled_ns);
+        if hang.is_none() {
+            merged.warnings.extend(remarks_on_dumps(&self.0));
+        }
+        hang
     }
 
     fn sections(rows: &Self::Rows) -> Vec<Section<'_>> {

@@ -74,7 +74,12 @@ impl ReportTable for Kernels {
         }
     }
 
-    fn into_rows(self, Merged { options, groups }: &mut Merged) -> Self::Rows {
+    fn into_rows(
+        self,
+        Merged {
+            options, groups, ..
+        }: &mut Merged,
+    ) -> Self::Rows {
         let kernels = groups.take(Kind::Kernel, &options.sort);
         let rows = kernels.map(|(key, mut group)| {
             let critical_ns = self.critical_ns.get(&key.name).copied().unwrap_or(0);

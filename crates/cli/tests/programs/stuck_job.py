@@ -33,7 +33,7 @@ def stop() -> None:
 
 def crash() -> None:
     # Both calls are on one line, which the sleep gives the sampler time to see.
-    time.sleep(0.5) or os.kill(os.getpid(), signal.SIGKILL)  # killed
+    time.sleep(1) or os.kill(os.getpid(), signal.SIGKILL)  # killed
 
 
 def train(rank: int) -> None:

@@ -7,7 +7,7 @@
 //! NUMBERS | position << 8 | count << 16 | is a list << 24 | is boolean << 25,  values...
 //! SOURCE  | line << 8,  file
 //! MODULE
-//! COLLECTIVE,  group,  members,  dtype,  rank,  sequence,  peer or -1,  elements
+//! COLLECTIVE,  group,  members,  dtype,  rank,  sequence,  peer or -1,  root or -1,  elements
 //! ```
 //!
 //! Each text is the address of a C string that lasts as long as the program.
@@ -15,7 +15,7 @@
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
 
-use devprof_record::format::{Detail, Details, IS_MODULE, Role, Shape};
+use devprof_record::format::{COLLECTIVE_ROOT, Detail, Details, IS_MODULE, Role, Shape};
 
 const TENSOR: u8 = 1;
 const NUMBERS: u8 = 2;
@@ -137,7 +137,7 @@ impl<'a> Decoder<'a> {
     unsafe fn collective(&mut self) -> Option<()> {
         // SAFETY: a collective's header is followed by three strings.
         let [group, members, dtype] = unsafe { [self.string()?, self.string()?, self.string()?] };
-        let [rank, sequence, peer, elements] = self.rest.split_off(..4)?.try_into().ok()?;
+        let [rank, sequence, peer, root, elements] = self.rest.split_off(..5)?.try_into().ok()?;
         self.details.push(Detail::Collective {
             group: &group,
             members: &members,
@@ -147,6 +147,10 @@ impl<'a> Decoder<'a> {
             elements: elements as u64,
             dtype: &dtype,
         });
+        if let Ok(value) = u64::try_from(root as isize) {
+            let key = COLLECTIVE_ROOT;
+            self.details.push(Detail::Attribute { key, value });
+        }
         Some(())
     }
 

@@ -5,7 +5,7 @@
 use std::ffi::c_char;
 
 use devprof_record::format::{
-    Detail, Details, Direction, EventId, JOB_RANK, JOINED_JOB, Kind, OPTIMIZER_IS_NEW,
+    Detail, Details, Direction, EventId, JOB_RANK, JOINED_JOB, Kind, LEFT_JOB, OPTIMIZER_IS_NEW,
     OPTIMIZER_NUMBER, OPTIMIZER_STEP,
 };
 use devprof_record::{Name, settings};
@@ -144,6 +144,14 @@ extern "C" fn devprof_torch_joined_job(rank: u64) {
             value: rank,
         });
         devprof_record::begin(Kind::Instant, Name::Inline(JOINED_JOB), details.as_bytes());
+    });
+}
+
+/// Marks that this rank is ending by itself, and not by a signal.
+#[unsafe(no_mangle)]
+extern "C" fn devprof_torch_left_job() {
+    guarded(|| {
+        devprof_record::begin(Kind::Instant, Name::Inline(LEFT_JOB), &[]);
     });
 }
 

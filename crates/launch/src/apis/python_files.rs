@@ -31,6 +31,7 @@ const FILES: &[EmbeddedFile] = &[
     embed!("torch", "_devprof_torch/__init__.py"),
     embed!("torch", "_devprof_torch/build.py"),
     embed!("torch", "_devprof_torch/compiles.py"),
+    embed!("torch", "_devprof_torch/endings.py"),
     embed!("torch", "_devprof_torch/fast.py"),
     embed!("torch", "_devprof_torch/graphs.py"),
     embed!("torch", "_devprof_torch/groups.py"),

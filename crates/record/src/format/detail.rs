@@ -7,6 +7,11 @@ use super::field::{Field, Output, numbered, tagged};
 /// The name of the instant at which a process joins a job. Its attribute [`JOB_RANK`] is its rank.
 pub const JOINED_JOB: &str = "init_process_group";
 pub const JOB_RANK: &str = "rank";
+/// The name of the instant at which a rank that `multiprocessing` started begins to end by itself.
+/// Such a process may run no exit handlers.
+pub const LEFT_JOB: &str = "rank ends";
+/// The attribute of a collective that gives its root, as a position among the group's ranks.
+pub const COLLECTIVE_ROOT: &str = "root";
 
 /// With the longest text, details of this size still fit in the smallest chunk.
 const MAX_DETAILS_BYTES: usize = 2048;

@@ -22,8 +22,8 @@ mod words;
 pub use chunk::VERSION;
 pub use decode::{Entry, Records};
 pub use detail::{
-    Detail, Details, Direction, JOB_RANK, JOINED_JOB, Role, Route, Shape, details, take_graph_node,
-    take_sequence,
+    COLLECTIVE_ROOT, Detail, Details, Direction, JOB_RANK, JOINED_JOB, LEFT_JOB, Role, Route,
+    Shape, details, take_graph_node, take_sequence,
 };
 pub use event_id::EventId;
 pub(crate) use event_id::METADATA_LANE;

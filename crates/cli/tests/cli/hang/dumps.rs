@@ -86,7 +86,12 @@ fn a_healthy_rank_is_not_blamed_for_losing_its_dump() {
 #[test]
 fn one_ranks_dump_blames_nobody() {
     let sandbox = needs!(real_dumps("held-gil", &[]));
-    assert_eq!(sandbox.report(&["dumps/_dump_8"])["hang"], Value::Null);
+    let report = sandbox.report(&["dumps/_dump_8"]);
+    assert_eq!(report["hang"], Value::Null);
+    assert_says(
+        &report["capture"]["warnings"],
+        &["rank 8 is in all-to-all 45265", "dumps are missing"],
+    );
 }
 
 fn entry(name: &str, [sequence, transfer]: [u64; 2], state: &str) -> Value {
@@ -174,6 +179,7 @@ fn bad_dumps_are_refused_with_a_remedy() {
     for (name, text, phrase) in [
         ("dump", good.clone(), "end each file's name with its rank"),
         ("dump_4711", good.clone(), "another rank than the 4711"),
+        ("nccl_trace_rank_0", String::new(), "is an empty dump"),
         ("dump_0", good[..good.len() - 9].into(), "cut short"),
         ("dump_0", good.replace("2.4", "3.0"), "version 3"),
         (
@@ -185,4 +191,29 @@ fn bad_dumps_are_refused_with_a_remedy() {
         sandbox.write(name, text);
         sandbox.devprof(&["report", name]).refused(&[phrase]);
     }
+}
+
+#[test]
+fn dumps_without_a_verdict_say_what_they_show() {
+    for (state, completed, phrase) in [
+        ("completed", 4, "no call is unfinished"),
+        ("scheduled", 3, "all 3 ranks are in all-reduce 4"),
+    ] {
+        let entries = [(); 3].map(|()| vec![entry("all_reduce", [4, 0], state)]);
+        let report = made_up(entries, [4, completed]).report(&["dumps"]);
+        assert_eq!(report["hang"], Value::Null);
+        assert_says(&report["capture"]["warnings"], &[phrase]);
+    }
+}
+
+#[test]
+fn names_that_end_in_another_number_than_the_rank_get_a_hint() {
+    let entries = [(); 3].map(|()| vec![entry("all_reduce", [1, 0], "scheduled")]);
+    let sandbox = made_up(entries, [1, 0]);
+    for rank in 0..3 {
+        let dump = fs::read(sandbox.path(&format!("dumps/rank{rank}.json"))).unwrap();
+        sandbox.write(&format!("renamed/rank{rank}_node1.json"), dump);
+    }
+    let ran = sandbox.devprof(&["report", "renamed"]);
+    ran.refused(&["both taken for rank 1", "end each name with its rank"]);
 }

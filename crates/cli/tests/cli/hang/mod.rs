@@ -2,3 +2,4 @@
 
 mod dumps;
 mod recorded;
+mod spawned;

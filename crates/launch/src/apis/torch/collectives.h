@@ -19,6 +19,7 @@
 namespace collectives {
 
 constexpr int64_t NO_PEER = -1;
+constexpr int64_t NO_ROOT = -1;
 
 // Its texts are never freed.
 struct Call {
@@ -29,6 +30,7 @@ struct Call {
     size_t rank = 0;
     size_t sequence = 0;
     int64_t peer = NO_PEER;
+    int64_t root = NO_ROOT;
     size_t elements = 0;
 };
 
@@ -84,13 +86,29 @@ inline bool add_tensors(const c10::IValue &argument, Call &call) {
     return true;
 }
 
+// Returns a collective's root. It is the first integer after the process group at `position`.
+inline int64_t root_of(std::string_view op, c10::ArrayRef<const c10::IValue> inputs,
+                       size_t position) {
+    bool has_root = op == "c10d::broadcast_" || op == "c10d::reduce_" || op == "c10d::gather_" ||
+                    op == "c10d::scatter_";
+    if (!has_root) return NO_ROOT;
+    for (auto &argument : inputs.slice(position)) {
+        if (argument.isInt()) return argument.toInt();
+    }
+    return NO_ROOT;
+}
+
 // Counts a call of an op of c10d, and describes it.
 inline std::optional<Call> count(std::string_view op, c10::ArrayRef<const c10::IValue> inputs) {
     // The process group is the first object among the arguments, and a peer comes right after it.
     size_t position = 0;
     while (position < inputs.size() && !inputs[position].isObject()) position++;
+    if (position == inputs.size()) return std::nullopt;
+    // A reduce-scatter may give each rank another share, so only its inputs must agree in size.
+    bool counts_inputs = position > 1 && op.find("reduce_scatter") != op.npos;
     Call call;
-    if (position == inputs.size() || !add_tensors(inputs[0], call)) return std::nullopt;
+    if (!add_tensors(inputs[counts_inputs ? 1 : 0], call)) return std::nullopt;
+    call.root = root_of(op, inputs, position);
     auto process_group = inputs[position].toCustomClass<c10d::ProcessGroup>();
     // A subclass in Python would take the GIL in a virtual call.
     const std::string &name = process_group->c10d::ProcessGroup::getGroupName();

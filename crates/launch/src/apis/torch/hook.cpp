@@ -135,13 +135,13 @@ public:
 
     // It takes the place of the other items if there is no room.
     void add_collective(const collectives::Call &call) {
-        constexpr size_t WORDS = 8;
+        constexpr size_t WORDS = 9;
         if (!has_room(WORDS)) count_ = 0;
         push(COLLECTIVE);
         for (auto *text : {call.group, call.members, call.dtype}) push(size_t(text));
-        for (auto number : {call.rank, call.sequence, size_t(call.peer), call.elements}) {
-            push(number);
-        }
+        for (auto number : {call.rank, call.sequence}) push(number);
+        for (auto position : {call.peer, call.root}) push(size_t(position));
+        push(call.elements);
     }
 
 private:

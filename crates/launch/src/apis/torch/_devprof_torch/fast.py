@@ -10,7 +10,7 @@ from collections.abc import Callable
 from ctypes import c_bool, c_void_p
 from typing import Any
 
-from . import groups, recorder
+from . import endings, groups, recorder
 from .build import compiled_hook
 from .recorder import CLEANUP, patch, warn
 
@@ -37,6 +37,7 @@ def install(extras: list[str]) -> None:
     hook.devprof_install(table, c_bool("lines" in extras))
     CLEANUP.callback(hook.devprof_remove)
     groups.install(hook)
+    endings.install()
     if "memory" in extras:
         hook.devprof_switch_memory.restype = c_bool
         hook.devprof_switch_memory.argtypes = [c_bool]

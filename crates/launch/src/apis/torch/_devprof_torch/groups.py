@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from . import endings
 from .recorder import joined_job, patch
 
 _C10D = "torch.distributed.distributed_c10d"
@@ -43,6 +44,7 @@ def _beginning_job(set_default: Callable[[Any], None], hook: ctypes.CDLL) -> Cal
             hook.devprof_begin_job(ctypes.c_size_t(pg.rank()))
             _declare(hook, pg, list(range(pg.size())))
             joined_job(pg.rank())
+            endings.mark_when_rank_ends()
 
     return wrapper
 

@@ -33,6 +33,7 @@ begin_first_step = _declare("devprof_torch_begin_first_step", None, [])
 optimizer_stepped = _declare("devprof_torch_optimizer_stepped", None, [c_uint64, c_bool])
 # joined_job(rank)
 joined_job = _declare("devprof_torch_joined_job", None, [c_uint64])
+left_job = _declare("devprof_torch_left_job", None, [])
 # Only `hook.cpp` calls these three, so Python needs just their addresses.
 copy = _LIBRARY.devprof_torch_copy
 memory = _LIBRARY.devprof_torch_memory
