@@ -5,15 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use devprof_trace::group_call::CallState;
 
-use super::call::Call;
+use super::call::{Call, MIN_WAIT_NS};
 use super::job::Job;
 use super::rank::{Rank, SIGTERM};
 use super::row::State;
 use super::timeouts::Timeouts;
 use super::waits::{Reason, Wait, Waits};
 
-/// A shorter wait at the end of a recording is one that any healthy job may be caught in.
-pub(super) const MIN_WAIT_NS: i64 = 2_000_000_000;
 /// A rank that still runs ops, as it does to evaluate a model, may keep the others waiting longer.
 const MIN_WAIT_FOR_BUSY_RANK_NS: i64 = 30_000_000_000;
 /// Ranks that end within this time of each other did not end because of each other.

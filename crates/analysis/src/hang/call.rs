@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::collective_names::{CollectiveKind, kind_named};
 
+/// A shorter wait at the end of a recording is one that any healthy job may be caught in.
+pub(super) const MIN_WAIT_NS: i64 = 2_000_000_000;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Call {
     pub(super) kind: CollectiveKind,

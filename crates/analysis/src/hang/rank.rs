@@ -7,8 +7,7 @@ use devprof_trace::{Kind, StackId, Trace};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::blame::MIN_WAIT_NS;
-use super::call::Call;
+use super::call::{Call, MIN_WAIT_NS};
 use super::place::{Frame, Place, main_frames_during, users_frames};
 use crate::collective_names::{CollectiveKind, kind_named};
 use crate::view::View;

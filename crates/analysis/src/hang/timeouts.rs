@@ -4,8 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::blame::MIN_WAIT_NS;
-use super::call::Call;
+use super::call::{Call, MIN_WAIT_NS};
 use super::job::{Job, Placed};
 use super::rank::Rank;
 use super::waits::Waits;

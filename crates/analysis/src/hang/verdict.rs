@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use devprof_text::{count, counted, simplify_symbol};
 use devprof_trace::rank_list;
 
-use super::blame::{Blame, Culprit, MIN_WAIT_NS};
-use super::call::Call;
+use super::blame::{Blame, Culprit};
+use super::call::{Call, MIN_WAIT_NS};
 use super::job::Job;
 use super::mismatch::Mismatch;
 use super::place::Frame;
