@@ -10,7 +10,7 @@ from collections.abc import Callable
 from ctypes import c_bool, c_void_p
 from typing import Any
 
-from . import groups, recorder, standby
+from . import endings, groups, recorder, standby
 from .build import compiled_hook
 from .recorder import CLEANUP, patch, warn
 
@@ -38,6 +38,7 @@ def install(extras: list[str]) -> None:
     CLEANUP.callback(hook.devprof_remove)
     groups.install(hook)
     standby.install(hook)
+    endings.install()
     if "memory" in extras:
         hook.devprof_switch_memory.restype = c_bool
         hook.devprof_switch_memory.argtypes = [c_bool]
