@@ -28,6 +28,7 @@ mod findings;
 mod folder;
 mod fuzz;
 mod graphs;
+mod h100;
 mod hang;
 mod hardware;
 mod host;
