@@ -17,6 +17,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+from cost_checks import sampling, waiting
 from failure_checks import hangs, memory
 from pair_checks import pairs
 from runner import HERE, Failed, Runner, Word, kernel_counts, require
@@ -201,7 +202,9 @@ STEPS: list[Callable[[Runner], str]] = [
     tuning,
     probe,
     overhead,
+    sampling,
     standby,
+    waiting,
 ]
 
 
@@ -231,7 +234,7 @@ def main() -> int:
             continue
         try:
             line = f"passed {step.__name__}: {step(runner)}"
-        except (Failed, LookupError, ValueError) as error:
+        except (Failed, LookupError, OSError, ValueError) as error:
             line = f"FAILED {step.__name__}: {error}"
             status = 1
         print(line, flush=True)

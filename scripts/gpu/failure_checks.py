@@ -24,6 +24,8 @@ def hangs(runner: Runner) -> str:
         verdict = output.partition("\nHang\n")[2].partition("\ndevprof:")[0]
         is_right = verdict.startswith(f"Rank {BAD_RANK} ") and state in verdict
         require(is_right, f"for the fault `{fault}`, the verdict is:\n{verdict or output}")
+        after = runner.devprof_json("report", f"{fault}.devprof")["hang"]
+        require(after is None, f"the job went on to its end, and still has the verdict {after}")
         verdicts.append(" ".join(verdict.partition("\n\n")[0].split()))
     return "\n" + "\n".join(verdicts)
 

@@ -1,6 +1,5 @@
-"""The step `standby` of check.py: two windows of a running program, and what waiting for one costs."""
+"""The step `standby` of check.py: two windows of a running program."""
 
-import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,10 +11,6 @@ WINDOW = "2s"
 MIN_TURNS = 50
 # A window's two edges may each cut one turn.
 MAX_CUT_TURNS = 2
-LAUNCHES = 500_000
-ROUNDS = 11
-TORCH_ROUNDS = 5
-MAX_OVERHEAD = 1.01
 
 
 def standing_by(runner: Runner, trace: str, *options: str) -> tuple[Word, ...]:
@@ -40,7 +35,7 @@ def check_window(runner: Runner, trace: str) -> int:
 def take_windows(runner: Runner) -> list[int]:
     recording = standing_by(runner, "server.devprof", "--api", "torch")
     with ThreadPoolExecutor() as pool:
-        server = pool.submit(runner.run, *recording, sys.executable, SERVER, "serve")
+        server = pool.submit(runner.run, *recording, sys.executable, SERVER)
         try:
             while not (runner.out / "ready").exists() and not server.done():
                 time.sleep(0.1)
@@ -52,35 +47,6 @@ def take_windows(runner: Runner) -> list[int]:
     return turns
 
 
-def waiting_ratio(runner: Runner, rounds: int, options: list[str], *program: Word) -> float:
-    """Returns the time of a launch while devprof stands by, over its time unrecorded."""
-
-    def launch_ns(*wrapper: Word) -> float:
-        return float(runner.run(*wrapper, *program).partition("launch_ns")[2].split()[0])
-
-    recording = standing_by(runner, "waiting.devprof", *options)
-    ratios = []
-    # The two take turns to go first.
-    for index in range(rounds):
-        if index % 2 == 0:
-            alone = launch_ns()
-            waiting = launch_ns(*recording)
-        else:
-            waiting = launch_ns(*recording)
-            alone = launch_ns()
-        ratios.append(waiting / alone)
-    return statistics.median(ratios)
-
-
 def standby(runner: Runner) -> str:
-    """Takes two windows from a running program, and times a launch while devprof stands by."""
-    turns = take_windows(runner)
-    plain = waiting_ratio(runner, ROUNDS, [], runner.launches_program(), "loop", str(LAUNCHES))
-    # Once PyTorch has captured a graph, CUPTI stays attached.
-    torch = waiting_ratio(runner, TORCH_ROUNDS, ["--api", "torch"], sys.executable, SERVER, "loop")
-    figures = (
-        f"two complete windows of {turns} turns; while waiting, a launch takes {plain:.3f} x, "
-        f"and a PyTorch op after a capture {torch:.3f} x"
-    )
-    require(max(plain, torch) <= MAX_OVERHEAD, f"over the target of {MAX_OVERHEAD} x: {figures}")
-    return figures
+    """Takes two windows from a running program."""
+    return f"two complete windows of {take_windows(runner)} turns"

@@ -29,6 +29,11 @@ impl<'a> Allocator<'a> {
             || telling.any(|event| event.stack.is_some())
     }
 
+    /// A recording on a GPU has the sizes of blocks, where a snapshot has those that were asked for.
+    pub(super) fn counts_cuda_blocks(self) -> bool {
+        self.name.starts_with(&allocator::device_name("cuda:"))
+    }
+
     pub(super) fn event_name(self, what: &str) -> String {
         allocator::event_name(what, self.name)
     }

@@ -1,7 +1,9 @@
 //! Infers what each buffer is for, from the phase that allocates it and from how long it lives.
 //! `docs/memory.md` states the rules.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
 
 use super::allocators::Allocator;
 use super::failure;
@@ -221,17 +223,16 @@ fn claim(
     is_candidate: impl Fn(&Ledger, &Buffer) -> bool,
 ) -> bool {
     let mut wanted = sizes.clone();
-    let mut claimed = FxHashSet::default();
-    for slack in [0, MAX_BLOCK_SLACK] {
-        for present_role in [role, MemoryRole::Other] {
-            for (index, buffer) in ledger.buffers.iter().enumerate() {
-                if buffer.role == present_role
-                    && is_candidate(ledger, buffer)
-                    && !claimed.contains(&index)
-                    && take_size(&mut wanted, buffer.bytes, slack)
-                {
-                    claimed.insert(index);
-                }
+    let mut claimed = Vec::new();
+    let has_blocks = Allocator::of(ledger.stretch).is_some_and(Allocator::counts_cuda_blocks);
+    let slack = if has_blocks { MAX_BLOCK_SLACK } else { 0 };
+    for present_role in [role, MemoryRole::Other] {
+        for (index, buffer) in ledger.buffers.iter().enumerate() {
+            if buffer.role == present_role
+                && is_candidate(ledger, buffer)
+                && take_size(&mut wanted, buffer.bytes, slack)
+            {
+                claimed.push(index);
             }
         }
     }
@@ -246,18 +247,17 @@ fn claim(
 
 /// Takes the size that is nearest to `bytes` out of `wanted`, if there is one within `slack`.
 fn take_size(wanted: &mut Sizes, bytes: u64, slack: u64) -> bool {
+    if let Some(count @ 1..) = wanted.get_mut(&bytes) {
+        *count -= 1;
+        return true;
+    }
     let is_near = |size: u64| size.min(bytes) > slack && size.abs_diff(bytes) <= slack;
-    let count = match slack {
-        0 => wanted.get_mut(&bytes).filter(|count| **count > 0),
-        _ => {
-            let near = wanted
-                .iter_mut()
-                .filter(|(size, count)| **count > 0 && is_near(**size));
-            let nearest = near.min_by_key(|(size, _)| (size.abs_diff(bytes), **size));
-            nearest.map(|(_, count)| count)
-        }
-    };
-    count.map(|count| *count -= 1).is_some()
+    let near = wanted
+        .iter_mut()
+        .filter(|(size, count)| **count > 0 && is_near(**size));
+    // Of two that are equally near, the larger is likelier, since gradients reuse freed blocks.
+    let nearest = near.min_by_key(|(size, _)| (size.abs_diff(bytes), Reverse(**size)));
+    nearest.map(|(_, count)| *count -= 1).is_some()
 }
 
 fn total_bytes(sizes: &Sizes) -> f64 {
