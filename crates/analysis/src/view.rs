@@ -194,6 +194,13 @@ impl<'a> View<'a> {
         Some(self.warm_up_steps[period]).filter(|&count| count > 0 && !has_chosen)
     }
 
+    /// Whether a moment is in one of the steps that the findings are about.
+    #[inline]
+    pub(crate) fn is_in_steady_step(&self, period: PeriodId, ns: i64) -> bool {
+        let first = self.first_steady_step(period).unwrap_or(0);
+        steps::at(self.steps(period), ns).is_some_and(|step| step >= first)
+    }
+
     pub(crate) fn has_steps(&self) -> bool {
         self.steps.iter().any(|steps| !steps.is_empty())
     }

@@ -14,7 +14,9 @@ pub(crate) fn headline(advice: &Advice) -> String {
         percent(advice.share),
         advice.whole
     );
-    if let Some(ns) = advice.predicted_gain_ns {
+    if advice.predicted_gain_ns == Some(0) {
+        headline += "; predicted to gain nothing alone";
+    } else if let Some(ns) = advice.predicted_gain_ns {
         headline += &format!("; predicted {}", duration(ns as f64));
         if advice.has_knock_on_gains {
             headline += " with what it lets overlap";

@@ -1,10 +1,13 @@
 //! The figures about the capture, and the lines that state them.
 
+use std::ops::Range;
+
 use devprof_table::{Document, Fit, Medium, Paragraph, Row, Tone};
 use devprof_text::{count, counted};
 use serde::{Deserialize, Serialize};
 
 use crate::intervals::add;
+use crate::intervals::length;
 use crate::labels::time;
 
 /// How complete the trace is. It is about the whole trace, whatever is selected.
@@ -116,8 +119,28 @@ impl CaptureRow {
         if self.kept_from_ns.is_none() && self.kept_to_ns.is_none() {
             return format!("{events} from {processes} over {}", time(self.duration_ns));
         }
-        let from = time(self.kept_from_ns.unwrap_or(0));
-        let to = time(self.kept_to_ns.unwrap_or(self.duration_ns));
+        let kept = self.kept();
+        // A window's times count from its own start.
+        if self.kept_from_ns == Some(0) {
+            return format!("{events} from {processes} over {}", time(kept.end));
+        }
+        let [from, to] = [kept.start, kept.end].map(|ns| self.moment(ns));
         format!("{events} from {processes}, between {from} and {to} of the run")
+    }
+
+    fn kept(&self) -> Range<i64> {
+        self.kept_from_ns.unwrap_or(0)..self.kept_to_ns.unwrap_or(self.duration_ns)
+    }
+
+    /// Writes a time of the run. Late in a long run, that takes more digits to place it in a short trace.
+    pub(crate) fn moment(&self, ns: i64) -> String {
+        const NS_PER_S: f64 = 1e9;
+        let kept_ns = length(&self.kept()).max(1);
+        if (ns as f64) < NS_PER_S || kept_ns > ns / 10 {
+            return time(ns);
+        }
+        let hundredth_s = kept_ns as f64 / 100.0 / NS_PER_S;
+        let decimals = (-hundredth_s.log10()).ceil().clamp(1.0, 6.0) as usize;
+        format!("{:.decimals$} s", ns as f64 / NS_PER_S)
     }
 }

@@ -221,6 +221,12 @@ fn cautions(view: &View) -> Vec<String> {
             "most kernels are missing, so idle time means nothing, and no findings are given";
         cautions.push(text.into());
     }
+    let mut captured = view.trace.captured.iter();
+    if captured.any(|scope| view.role_of_name(scope.name).is_backward) {
+        let text = "backward work inside graphs has no module, so a module's time there is that of \
+                    its forward pass alone";
+        cautions.push(text.into());
+    }
     let samples = view.trace.counters.iter();
     let unusable = samples.filter(|sample| !sample.value.is_finite()).count() as u64;
     if unusable > 0 {

@@ -9,7 +9,6 @@ use crate::ceilings::Processor;
 use crate::class::{Class, avoids_tf32};
 use crate::intervals::{add, sum};
 use crate::periods::PeriodId;
-use crate::steps;
 use crate::view::View;
 use crate::work::{self, Formula, Unknown, Work};
 
@@ -22,7 +21,7 @@ pub(crate) struct CountedRuns {
     pub(crate) work: Result<Work, Unknown>,
     pub(crate) processor: Processor,
     pub(crate) period: PeriodId,
-    pub(crate) is_in_step: bool,
+    pub(crate) is_in_steady_step: bool,
     /// Whether its FLOPs are those of matrix products.
     pub(crate) multiplies_matrices: bool,
     /// Whether its work is that of the whole contexts of a batch, of which it may read only a part.
@@ -69,7 +68,7 @@ struct Key {
     first_kernel: Option<NameId>,
     processor: Processor,
     period: PeriodId,
-    is_in_step: bool,
+    is_in_steady_step: bool,
 }
 
 pub(super) struct Counter<'a> {
@@ -167,7 +166,7 @@ impl<'a> Counter<'a> {
     ) {
         let view = self.view;
         let period = view.period_of(row);
-        let is_in_step = steps::at(view.steps(period), view.launched_at(row)).is_some();
+        let is_in_steady_step = view.is_in_steady_step(period, view.launched_at(row));
         let formula = view.role_of_name(op.signature.name).formula;
         let batch = match formula {
             Some(Formula::TokenAttention { .. }) => batch_around(view.trace, scopes),
@@ -186,7 +185,7 @@ impl<'a> Counter<'a> {
             first_kernel: batch.and(self.first_kernel),
             processor,
             period,
-            is_in_step,
+            is_in_steady_step,
         };
         let runs = self.runs.entry(key).or_insert_with(|| CountedRuns {
             op: op.signature,
@@ -194,7 +193,7 @@ impl<'a> Counter<'a> {
             work: work_of(view, op, batch),
             processor,
             period,
-            is_in_step,
+            is_in_steady_step,
             multiplies_matrices: false,
             may_be_windowed: batch.is_some(),
             count: 0,

@@ -10,7 +10,7 @@ use crate::class::{Class, may_be_wrapper};
 use crate::view::View;
 
 /// The row for work outside any module, so that the modules' changes add up to the whole change.
-const NO_MODULE: &str = "(no module)";
+pub(super) const NO_MODULE: &str = "(no module)";
 
 pub(super) struct ChargedRows<'a> {
     pub(super) charges: &'a Charges,

@@ -1,6 +1,7 @@
 //! Says what accounts for a change: the device's idle time, or classes, modules and shapes.
 
 use super::change::Change;
+use super::charged::NO_MODULE;
 use super::figures::Diff;
 use super::run::DEVICE_TIME;
 use super::verdict::Verdict;
@@ -25,9 +26,14 @@ impl Diff {
             .iter()
             .any(|row| row.name != Class::Other.name());
         if has_classes {
+            let modules = if self.has_work_changed_modules() {
+                &[][..]
+            } else {
+                &self.modules
+            };
             let tables = [
-                ("By class", &self.classes, 3),
-                ("By module", &self.modules, 3),
+                ("By class", &self.classes[..], 3),
+                ("By module", modules, 3),
                 ("By shape", &self.shapes, 1),
             ];
             for (lead, rows, max_rows) in tables {
@@ -35,6 +41,18 @@ impl Diff {
             }
         }
         (!sentences.is_empty()).then(|| sentences.join(" "))
+    }
+
+    /// Compiling a model, or capturing it in a graph, moves work from one module's row to another's. A
+    /// row then changes by far more than all classes of kernels do.
+    fn has_work_changed_modules(&self) -> bool {
+        let all_changes_ns =
+            |rows: &[Change]| sum(rows.iter().map(|it| it.change_ns.saturating_abs()));
+        let is_unnamed = |row: &Change| {
+            matches!(row.verdict, Verdict::New | Verdict::Gone) || row.name == NO_MODULE
+        };
+        self.modules.iter().take(2).any(is_unnamed)
+            && all_changes_ns(&self.modules) / 2 > all_changes_ns(&self.classes)
     }
 
     /// The change of the step time, or of the elapsed time, if it is beyond noise.

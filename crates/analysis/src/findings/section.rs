@@ -5,7 +5,7 @@ use devprof_text::{bytes, count, counted};
 
 use super::finding::Finding;
 use crate::capture::CaptureRow;
-use crate::labels::{OwnerLabels, time};
+use crate::labels::OwnerLabels;
 use crate::links::Target;
 use crate::section::Section;
 use crate::tables::Tables;
@@ -39,7 +39,9 @@ pub(crate) fn section(
     body.only(Medium::Text, |text| {
         text.heading("Findings (each with the most that it could gain; the gains overlap)");
     });
-    let list = findings.iter().map(|finding| advice(finding, owners));
+    let list = findings
+        .iter()
+        .map(|finding| advice(finding, owners, capture, tables));
     let mut section = section.block(Block::Advice(list.collect()));
     if let Some(note) = warm_up_note(capture, tables) {
         section.body.note(note);
@@ -58,10 +60,11 @@ fn warm_up_note(capture: &CaptureRow, tables: &Tables) -> Option<String> {
     })
 }
 
-fn advice(finding: &Finding, owners: OwnerLabels) -> Advice {
-    let mut whole = match finding.device {
-        Some(id) => owners.device(&finding.owner, id, None),
-        None => owners.label(&finding.owner, "the run"),
+fn advice(finding: &Finding, owners: OwnerLabels, capture: &CaptureRow, tables: &Tables) -> Advice {
+    let mut whole = match (allocator_of(finding, tables), finding.device) {
+        (Some(name), _) => owners.label(&finding.owner, name),
+        (None, Some(id)) => owners.device(&finding.owner, id, None),
+        (None, None) => owners.label(&finding.owner, "the run"),
     };
     if finding.devices > 1 {
         whole += &format!(" (the worst of {})", count(finding.devices));
@@ -76,7 +79,7 @@ fn advice(finding: &Finding, owners: OwnerLabels) -> Advice {
         share: finding.share,
         whole,
         evidence: finding.message.clone(),
-        worst: worst_case(finding),
+        worst: worst_case(finding, capture),
         remedy: finding.remedy.clone(),
         link: Some(Link::to(&target(finding))),
     }
@@ -92,8 +95,16 @@ fn size_of(finding: &Finding) -> Option<String> {
     })
 }
 
-fn worst_case(finding: &Finding) -> Option<String> {
-    let mut place = format!("at {}", time(finding.at_ns?));
+/// An allocator's number among the devices would be taken for that of another GPU.
+fn allocator_of<'a>(finding: &Finding, tables: &'a Tables) -> Option<&'a str> {
+    let mut allocators = tables.memory.iter().filter(|row| row.is_of_allocator());
+    let own =
+        allocators.find(|row| row.owner == finding.owner && Some(row.device) == finding.device);
+    own?.name.as_deref()
+}
+
+fn worst_case(finding: &Finding, capture: &CaptureRow) -> Option<String> {
+    let mut place = format!("at {}", capture.moment(finding.at_ns?));
     if let Some(name) = &finding.inside {
         place += &format!(", inside {name}");
     }

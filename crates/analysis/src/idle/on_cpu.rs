@@ -208,6 +208,17 @@ fn no_work(view: &View, period: PeriodId, driver: usize) -> Option<Work> {
     })
 }
 
+/// A recording of part of a run keeps its spans whole, but not its samples. Where only a span is left,
+/// a sleep would pass for that span's own work.
+fn without_unsampled_ends(view: &View, driver: usize, window: Range<i64>) -> Range<i64> {
+    let samples = view.trace.samples_of(driver);
+    let is_part_of_run = view.kept_time() != (i64::MIN..i64::MAX);
+    match samples.first().zip(samples.last()) {
+        Some((first, last)) if is_part_of_run => overlap(&window, &(first.start_ns..last.end_ns())),
+        _ => window,
+    }
+}
+
 fn account(
     view: &View,
     stacks: &mut HostStacks,
@@ -226,7 +237,7 @@ fn account(
         let last_op_ns = work.busy.extent().map_or(last.end, |busy| busy.end);
         extent = first.start..last.end.max(last_op_ns);
     }
-    let window = overlap(&extent, view.window(period));
+    let window = without_unsampled_ends(view, driver, overlap(&extent, view.window(period)));
     let steady_from_ns = view.first_steady_step(period).map(|step| steps[step].start);
     let steady = steady_from_ns.unwrap_or(window.start)..window.end;
     let account = Account::new(period, window.clone(), steady, steps, Some(driver));

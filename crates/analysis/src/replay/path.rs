@@ -26,6 +26,7 @@ impl PathParts {
         ];
         parts
             .into_iter()
+            .filter(|&(ns, _)| ns > 0)
             .max_by_key(|&(ns, _)| ns)
             .map_or(host, |(_, bound)| bound)
     }

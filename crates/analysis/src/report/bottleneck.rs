@@ -213,7 +213,10 @@ fn mfu_in_words(device: &DeviceRow) -> Option<String> {
     const NEARLY_ALL: f64 = 0.9;
     let is_whole = device.mfu_counted_share? >= NEARLY_ALL;
     let at_least = if is_whole { "" } else { "at least " };
-    Some(format!(" MFU is {at_least}{}.", percent(device.mfu?)))
+    Some(format!(
+        " MFU is {at_least}{}, of the peak for the types in use.",
+        percent(device.mfu?)
+    ))
 }
 
 fn large_idle_time(parts: &Breakdown, whole_ns: i64) -> Option<String> {

@@ -70,7 +70,7 @@ impl WhatIf {
                 time(after)
             );
         }
-        if let Some(share) = self.guessed_share {
+        if let Some(share) = self.guessed_share.filter(|&share| share > 0.0) {
             details += &format!(
                 " For {} of the device's time, the new length is only a guess.",
                 percent(share)

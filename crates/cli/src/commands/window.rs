@@ -9,6 +9,7 @@ use devprof_launch::window::{Stretch, WindowOptions, take_window};
 use devprof_text::parse_duration;
 
 #[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("stretch").args(["next", "last"]).required(true)))]
 pub(crate) struct Arguments {
     /// The folder that `devprof record` is recording into
     #[arg(value_name = "RECORDING")]
@@ -16,7 +17,6 @@ pub(crate) struct Arguments {
     /// Record this long from now, such as 10s. The recording must have been started with --standby
     /// or --keep-last
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    #[arg(required_unless_present = "last", conflicts_with = "last")]
     next: Option<Duration>,
     /// Save this much of the time up to now. The recording must have been started with --keep-last
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]

@@ -2,7 +2,7 @@
 //!
 //! The right values follow from the programs in that folder, or are PyTorch's own counts.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::support::*;
 
@@ -84,7 +84,10 @@ fn a_graph_has_the_eager_ops_whether_its_capture_was_recorded_or_is_aligned() {
         assert_eq!(row(&recorded, "modules", module)["count"], calls);
         assert_same_device_time([&recorded, &aligned], "modules", module, 0.01);
     }
-    assert_eq!(recorded["capture"]["warnings"], json!([]));
+    for report in [&recorded, &aligned] {
+        assert_eq!(rows(&report["capture"], "warnings").len(), 1);
+        assert_says(&report["capture"]["warnings"], &["its forward pass alone"]);
+    }
 }
 
 #[test]
@@ -118,5 +121,35 @@ fn the_workspaces_of_cublas_are_neither_parameters_nor_gradients_and_the_leak_is
         assert_eq!(gpu["peak_reserved_bytes"], 622_854_144);
         assert_eq!(row(gpu, "by_role", "parameters")["bytes"], PARAMETER_BYTES);
         assert!(number(&row(gpu, "by_role", "gradients")["bytes"]) < PARAMETER_BYTES / 2);
+    }
+}
+
+#[test]
+fn mfu_leaves_out_the_warm_up_as_the_verdict_does() {
+    let mfu = |options: &[&str]| {
+        let report = Sandbox::new().report(&[&[&*fixture("leak.devprof")], options].concat());
+        report["devices"][0]["mfu"].as_f64().unwrap()
+    };
+    assert!((mfu(&[]) / mfu(&["--steps", "2-7"]) - 1.0).abs() < 0.1);
+    assert!(mfu(&["--from", "0"]) < mfu(&[]) / 2.0);
+}
+
+#[test]
+fn a_diff_is_not_explained_by_modules_that_only_lost_their_work() {
+    for after in ["graph.devprof", "compiled.devprof"] {
+        let words = [
+            "diff",
+            "--json",
+            "--step-name",
+            "step",
+            &fixture("eager.devprof"),
+            &fixture(after),
+        ];
+        let diff = Sandbox::new().devprof(&words).json();
+        let explanation = diff["explanation"].as_str().unwrap();
+        assert!(
+            explanation.contains("idle time") && !explanation.contains("By module"),
+            "{explanation}"
+        );
     }
 }

@@ -8,8 +8,11 @@ use std::path::PathBuf;
 pub enum WindowError {
     #[error("a window of no length would hold nothing; give a time such as 10s")]
     ZeroLength,
+    #[error("the window was ended before it began, so nothing is saved")]
+    EndedAtOnce,
     #[error(
-        "the recording in {0} has ended, so it has no window to give; `devprof report` reads it"
+        "the recording in {0} has ended, so it has no window to give; unless it stood by, \
+         `devprof report` reads it"
     )]
     Ended(PathBuf),
     #[error("the recording in {0} runs on another machine; take the window there")]

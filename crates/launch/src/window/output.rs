@@ -18,6 +18,13 @@ const MAX_WAIT_FOR_WORK: Duration = Duration::from_secs(5);
 /// A span takes at most about this much of the tables.
 const BYTES_PER_SPAN: u64 = 16;
 
+/// What was written.
+pub(super) struct Saved {
+    pub(super) has_spans: bool,
+    /// When the window begins, on the steady clock.
+    pub(super) start_ns: u64,
+}
+
 /// Dropping it before it is written leaves nothing behind.
 pub(super) struct Output {
     pub(super) folder: PathBuf,
@@ -64,17 +71,19 @@ impl Output {
         Err(WindowError::OutputTaken(first))
     }
 
-    /// Writes a window that has just ended, with `note` among its warnings. Returns how many events
-    /// it has.
+    /// Writes a window that has just ended, with `note` among its warnings.
     pub(super) fn write(
         &mut self,
         target: &Target,
         request_of: impl Fn(&RunningPart) -> WindowRequest,
         note: Option<&str>,
-    ) -> Result<u64, WindowError> {
+    ) -> Result<Saved, WindowError> {
         thread::sleep(FIRST_PAUSE);
         let deadline = Instant::now() + MAX_WAIT_FOR_WORK;
-        let mut events = 0;
+        let mut saved = Saved {
+            has_spans: false,
+            start_ns: request_of(&target.parts[0]).time.start,
+        };
         for part in &target.parts {
             let mut trace = assemble_once_settled(part, &request_of(part), deadline)?;
             trace.capture.warnings.extend(note.map(String::from));
@@ -83,13 +92,13 @@ impl Output {
                 return Err(WindowError::DiskNearlyFull(self.folder.clone()));
             }
             Part::new(&self.folder, part.number).store(&trace)?;
-            events += spans;
+            saved.has_spans |= spans > 0;
         }
         // The manifest comes last, so that a window which lacks some ranks is never taken for a trace.
         fs::write(self.folder.join(MANIFEST), folder::manifest(None))
             .map_err(|cause| refused(&self.folder, cause))?;
         self.is_written = true;
-        Ok(events)
+        Ok(saved)
     }
 }
 

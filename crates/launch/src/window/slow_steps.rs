@@ -16,13 +16,13 @@ use std::time::Duration;
 use devprof_console::{say, short_path};
 use devprof_record::session::Session;
 use devprof_record::sys::steady_ns;
-use devprof_text::{counted, duration};
-use devprof_trace::StepFollower;
+use devprof_text::{counted, duration, quoted};
+use devprof_trace::{StepFollower, WindowRequest};
 use serde::{Deserialize, Serialize};
 
 use super::error::WindowError;
 use super::output::Output;
-use super::target::Target;
+use super::target::{RunningPart, Target};
 use crate::own_process;
 
 /// The hidden command that runs [`serve`].
@@ -166,6 +166,7 @@ impl Watch {
             trace_folder: self.trace.clone().into(),
             time: step.start.saturating_sub(MARGIN_NS)..self.saved_until_ns,
             step_time: length_of(&step),
+            step_name: self.options.step_name.clone(),
         };
         // The supervisor takes the child for an orphan of the program's, and may reap it first.
         match own_process::start_with_request(COMMAND, &request) {
@@ -189,16 +190,20 @@ struct Request {
     /// The window, on the steady clock.
     time: Range<u64>,
     step_time: Duration,
+    step_name: Option<String>,
 }
 
 /// The child's side of the work.
 pub fn serve() -> serde_json::Result<ExitCode> {
     let request: Request = serde_json::from_reader(io::stdin().lock())?;
     let step_time = duration(request.step_time.as_nanos() as f64);
-    let note = format!("this window was saved around a step that took {step_time}");
-    match save(request.trace_folder.as_ref(), request.time, &note) {
+    let flags = request
+        .step_name
+        .map(|name| format!(" --step-name {}", quoted(name)));
+    let flags = flags.unwrap_or_default();
+    match save(request.trace_folder.as_ref(), request.time, &step_time) {
         Ok(folder) => say(&format!(
-            "a step took {step_time}; to see why, run `devprof report {}`",
+            "a step took {step_time}; to see why, run `devprof report {}{flags}`",
             short_path(&folder)
         )),
         Err(error) => say(&format!(
@@ -208,10 +213,18 @@ pub fn serve() -> serde_json::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn save(trace: &Path, time: Range<u64>, note: &str) -> Result<PathBuf, WindowError> {
+fn save(trace: &Path, time: Range<u64>, step_time: &str) -> Result<PathBuf, WindowError> {
     let mut target = Target::find(trace)?;
     target.lock()?;
     let mut output = Output::beside(trace, "slow-step")?;
-    output.write(&target, |part| part.past_window(time.clone()), Some(note))?;
+    let note = format!(
+        "this window was saved around a step that took {step_time}, and begins at {}",
+        target.wall_time(time.start)
+    );
+    let request_of = |part: &RunningPart| WindowRequest {
+        must_be_whole: true,
+        ..part.past_window(time.clone())
+    };
+    output.write(&target, request_of, Some(&note))?;
     Ok(output.folder.clone())
 }

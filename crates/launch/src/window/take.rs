@@ -9,7 +9,7 @@ use devprof_text::{counted, duration};
 use devprof_trace::WindowRequest;
 
 use super::error::WindowError;
-use super::output::Output;
+use super::output::{Output, Saved};
 use super::standby::OpenWindow;
 use super::target::{RunningPart, Target};
 use crate::system::Interrupts;
@@ -66,22 +66,26 @@ pub fn take_window(options: &WindowOptions) -> Result<PathBuf, WindowError> {
         ));
     }
 
-    let events = match options.stretch {
+    let saved = match options.stretch {
         Stretch::Next(_) => save_next(&target, length, &interrupts, &mut output)?,
         Stretch::Last(_) => save_last(&target, length, &mut output)?,
     };
-    let path = short_path(&output.folder);
-    if events == 0 {
-        say("warning: the program did nothing that is recorded in that time");
+    if !saved.has_spans {
+        say(&format!(
+            "warning: no op, range or kernel began in that time; for one that began earlier and is \
+             still open, run `devprof report {}`",
+            short_path(&target.folder)
+        ));
     }
     say(&format!(
-        "saved {}; run `devprof report {path}`",
-        counted(events, "event", "events")
+        "saved a window that begins at {}; run `devprof report {}`",
+        target.wall_time(saved.start_ns),
+        short_path(&output.folder)
     ));
     Ok(output.folder.clone())
 }
 
-fn save_last(target: &Target, length: Duration, output: &mut Output) -> Result<u64, WindowError> {
+fn save_last(target: &Target, length: Duration, output: &mut Output) -> Result<Saved, WindowError> {
     let end_ns = steady_ns();
     let start_ns = end_ns.saturating_sub(nanoseconds(length));
     output.write(target, |part| part.past_window(start_ns..end_ns), None)
@@ -92,7 +96,7 @@ fn save_next(
     length: Duration,
     interrupts: &Interrupts,
     output: &mut Output,
-) -> Result<u64, WindowError> {
+) -> Result<Saved, WindowError> {
     let mut timer = Timer {
         window: OpenWindow::open(target)?,
         target,
@@ -101,6 +105,11 @@ fn save_next(
     };
     if target.stands_by() {
         timer.wait_until_hooks_are_on();
+    }
+    if timer.early_end_ns.is_some() {
+        timer.window.close(target);
+        timer.window.discard_events();
+        return Err(WindowError::EndedAtOnce);
     }
     let start_ns = steady_ns();
     say(&format!(
@@ -116,10 +125,11 @@ fn save_next(
         time: start_ns..end_ns.clamp(start_ns, planned_end_ns),
         opened_ns: part.session.is_standby().then_some(timer.window.opened_ns),
         session_before: Some(part.session.clone()),
+        must_be_whole: true,
     };
-    let events = output.write(target, request_of, None);
+    let saved = output.write(target, request_of, None);
     timer.window.discard_events();
-    events
+    saved
 }
 
 /// Keeps a window open while it waits.

@@ -5,11 +5,14 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
+use chrono::{DateTime, Utc};
 use devprof_record::folder::{self, WINDOW_LOCK};
+use devprof_record::read;
 use devprof_record::session::{self, Session, Snapshot, SnapshotError};
 use devprof_record::settings::KeepLast;
+use devprof_record::sys::steady_ns;
 use devprof_trace::{Folder, WindowRequest};
 
 use super::error::WindowError;
@@ -33,8 +36,28 @@ impl RunningPart {
             time: time.start.max(self.session.window.start).min(time.end)..time.end,
             opened_ns: None,
             session_before: None,
+            must_be_whole: false,
         }
     }
+
+    /// A `record` that was killed cannot say that its program has ended. The program's id may be of
+    /// another container, so no process may still be recording either.
+    fn has_lost_its_program(&self) -> bool {
+        let streams = || read::streams(&self.raw_folder);
+        is_gone(self.session.program) && streams().is_ok_and(|all| !all.iter().any(|it| it.running))
+    }
+}
+
+#[cfg(unix)]
+fn is_gone(pid: u32) -> bool {
+    // SAFETY: signal 0 only checks that the process exists.
+    let status = unsafe { libc::kill(pid as libc::pid_t, 0) };
+    status != 0 && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
+}
+
+#[cfg(not(unix))]
+fn is_gone(_pid: u32) -> bool {
+    false
 }
 
 pub(super) struct Target {
@@ -119,8 +142,14 @@ impl Target {
     pub(super) fn has_ended(&self) -> bool {
         self.parts.iter().any(|part| {
             let session = Snapshot::read(&part.raw_folder);
-            session.is_ok_and(|session| session.ending.is_some())
+            session.is_ok_and(|session| session.ending.is_some()) || part.has_lost_its_program()
         })
+    }
+
+    /// Writes a time on the steady clock as a date, by which it can be found in the program's log.
+    pub(super) fn wall_time(&self, ns: u64) -> String {
+        let time = SystemTime::now() - Duration::from_nanos(steady_ns().saturating_sub(ns));
+        DateTime::<Utc>::from(time).format("%F %T UTC").to_string()
     }
 
     /// Keeps `record` from removing the raw files, and a part that stands by from giving another

@@ -27,6 +27,9 @@ pub struct WindowRequest {
     pub opened_ns: Option<u64>,
     /// The session as it was when the window began, if that is known. Its losses are not the window's.
     pub session_before: Option<Snapshot>,
+    /// Whether it is a loss if its start has been discarded. A window of the past can only have what
+    /// was kept, unless it is there to show a certain step.
+    pub must_be_whole: bool,
 }
 
 pub struct AssembledWindow {
@@ -66,6 +69,7 @@ pub fn assemble_window(folder: &Path, request: &WindowRequest) -> Result<Assembl
     trace.capture.origin_ns = start_ns;
     trace.capture.kept_from_ns = trace.capture.kept_from_ns.max(Some(start_ns));
     trace.capture.kept_to_ns = Some(time.end);
+    explain_missing_samples(&mut trace, start_ns..time.end);
 
     let has_running_work = (0..trace.spans.len()).any(|row| is_open_in_living_process(&trace, row));
     Ok(AssembledWindow {
@@ -97,21 +101,41 @@ fn explain_missing_start(builder: &mut Builder, time: &Range<i64>, request: &Win
     }
     let start_ns = builder.complete_from_ns.min(time.end);
     let text = format!(
-        "the first {} of the window had already been discarded to make room; take a shorter \
-         window, or record with a larger {}",
+        "the first {} of the window had already been discarded to make room; record with a \
+         larger {}",
         duration((start_ns - time.start) as f64),
         match request.opened_ns {
             Some(_) => "--max-size",
             None => "--keep-last or --max-size",
         }
     );
-    // A window of the past can only have what was kept, but one that was planned has lost its start.
     let capture = &mut builder.trace.capture;
-    match request.session_before {
-        Some(_) => capture.gaps.push(text),
-        None => capture.warnings.push(text),
+    match request.must_be_whole {
+        true => capture.gaps.push(text),
+        false => capture.warnings.push(text),
     }
     start_ns
+}
+
+/// The sampler ends with `devprof record`, and `--keep-last` discards its files apart from the events.
+fn explain_missing_samples(trace: &mut Trace, time: Range<i64>) {
+    const MIN_MISSING_NS: i64 = 250_000_000;
+    let first_ns = trace.samples.iter().map(|it| it.start_ns).min();
+    let last_ns = trace.samples.iter().map(|it| it.end_ns()).max();
+    let Some((first_ns, last_ns)) = first_ns.zip(last_ns) else {
+        return;
+    };
+    for (edge, missing_ns) in [
+        ("first", first_ns - time.start),
+        ("last", time.end - last_ns),
+    ] {
+        if missing_ns >= MIN_MISSING_NS {
+            trace.capture.warnings.push(format!(
+                "the {edge} {} of the window has no samples of the host",
+                duration(missing_ns as f64)
+            ));
+        }
+    }
 }
 
 /// A span of a living thread that outlasts the window is no hang, so it ends with the window.

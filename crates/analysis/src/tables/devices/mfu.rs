@@ -7,7 +7,6 @@ use crate::intervals::{add, length, overlap, share, sum};
 use crate::main_stretch::main_stretch;
 use crate::part::Part;
 use crate::roofline::{Judged, PS_PER_NS};
-use crate::steps;
 use crate::timeline::Timeline;
 
 /// With less of the products' time counted than this, the figure would mislead.
@@ -15,7 +14,7 @@ const MIN_COUNTED_SHARE: f64 = 0.5;
 
 #[derive(Default)]
 struct Times {
-    /// The time of the steps, or if there are none that from the first work to the last.
+    /// The time of the steps after the warm-up, or if there are none that from the first work to the last.
     whole_ns: i64,
     /// The time that the counted FLOPs would take at the peak.
     at_peak_ns: i64,
@@ -56,9 +55,9 @@ impl Times {
         let counted = part.charges.counted.iter();
         let counted =
             counted.filter(|it| it.processor == processor && it.period == timeline.period);
-        let goes_by_steps = counted.clone().any(|runs| runs.is_in_step);
+        let goes_by_steps = counted.clone().any(|runs| runs.is_in_steady_step);
         let mut at_peak_ps = 0u64;
-        for runs in counted.filter(|runs| runs.is_in_step || !goes_by_steps) {
+        for runs in counted.filter(|runs| runs.is_in_steady_step || !goes_by_steps) {
             let judged = Judged::of(view, runs);
             if judged.multiplies_matrices
                 && let Some(ps) = judged.least_times().compute_ps
@@ -72,7 +71,8 @@ impl Times {
         let products = timeline.work_rows().filter(|&row| {
             let site = part.charges.site_of(row);
             site.is_some_and(|site| site.class.multiplies_matrices())
-                && (!goes_by_steps || steps::at(timeline.steps(), view.launched_at(row)).is_some())
+                && (!goes_by_steps
+                    || view.is_in_steady_step(timeline.period, view.launched_at(row)))
         });
         add(
             &mut self.products_ns,
@@ -80,7 +80,8 @@ impl Times {
         );
 
         let stretches: Vec<Range<i64>> = if goes_by_steps {
-            timeline.step_windows()
+            let first = view.first_steady_step(timeline.period).unwrap_or(0);
+            timeline.step_windows().split_off(first)
         } else {
             Vec::from_iter(main_stretch(view, timeline.work_rows()))
         };

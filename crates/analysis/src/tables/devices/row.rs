@@ -37,8 +37,8 @@ pub struct DeviceRow {
     #[serde(flatten)]
     pub time: Breakdown,
     /// Model FLOPs utilisation, from 0 to 1: the time that the counted FLOPs of matrix products
-    /// would take at the peak for their type, over the steps' time, or without steps the time from the
-    /// first work to the last.
+    /// would take at the peak for their type, over the time of the steps after the warm-up, or without steps
+    /// the time from the first work to the last.
     /// It is unknown if over half of those products' time has no formula.
     #[column(label = "MFU", unit = Share)]
     pub mfu: Option<f64>,

@@ -35,7 +35,7 @@ fn a_recording_that_cannot_give_the_window_says_why() {
             "--next 1s -o .",
             ["already exists", "new or empty"],
         ),
-        ("--standby", "", ["required", "--next"]),
+        ("--standby", "", ["--next", "--last"]),
         (
             "--keep-last 5s",
             "--last 6s",
@@ -67,7 +67,7 @@ fn one_window_is_taken_at_a_time_and_each_gets_a_name_of_its_own() {
     for name in ["trace-window.devprof", "trace-window-2.devprof"] {
         let ran = window(&sandbox, "--next 100ms").ok();
         assert_says(&ran.stdout, &[name]);
-        assert_says(&ran.stderr, &["did nothing that is recorded"]);
+        assert_says(&ran.stderr, &["no op, range or kernel began"]);
         let capture = &complete_report(&sandbox, name)["capture"];
         assert_has(
             capture,
@@ -172,4 +172,15 @@ fn windows_of_a_busy_vulkan_program_have_device_times() {
         busy_windows += i32::from(total(&report, "kernels", "total_ns") > 0);
         (busy_windows == 2).then_some(())
     });
+}
+
+#[test]
+fn a_window_ends_with_its_program_though_record_was_killed() {
+    let sandbox = Sandbox::new();
+    let mut server = sandbox.start_recording(&["--standby"], &IDLE);
+    let program = server.program();
+    let mut command = begin_window(&sandbox, "window");
+    signal(server.pid(), libc::SIGKILL);
+    signal(program, libc::SIGKILL);
+    assert_says(&command.wait().ok().stderr, &["the program has ended"]);
 }

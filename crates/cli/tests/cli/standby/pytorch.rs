@@ -72,6 +72,7 @@ fn no_more_slow_steps_are_saved_than_the_limit() {
     let options = "--api torch --save-slow-steps 1.2s --step-name turn --max-saves 2";
     let (sandbox, ran) = needs!(train(options, "100 5 50 95"));
     assert_says(&ran.stderr, &["no more slow steps", "--max-saves"]);
+    assert_says(&ran.stderr, &["trace-slow-step.devprof --step-name turn`"]);
     complete_report(&sandbox, "trace-slow-step-2.devprof");
     assert!(!sandbox.path("trace-slow-step-3.devprof").exists());
 }
