@@ -2,8 +2,7 @@
 
 use std::fs::File;
 use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use devprof_console::say;
@@ -12,6 +11,7 @@ use devprof_record::session::Session;
 use devprof_trace::time_since_progress;
 
 use crate::explain_hang::{self, Request};
+use crate::watch_thread::WatchThread;
 
 const LOOKS_PER_PATIENCE: u32 = 4;
 const MIN_LOOK_PERIOD: Duration = Duration::from_millis(100);
@@ -19,47 +19,27 @@ const MAX_LOOK_PERIOD: Duration = Duration::from_secs(5);
 /// A process that uses CUDA looks every 100 ms for a request to name its unfinished work.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(500);
 
-/// Dropping it stops the thread.
-pub(crate) struct HangWatch(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
-
-impl HangWatch {
-    pub(crate) fn start(session: &Arc<Session>, patience: Duration) -> Option<Self> {
-        let period = (patience / LOOKS_PER_PATIENCE).clamp(MIN_LOOK_PERIOD, MAX_LOOK_PERIOD);
-        let mut watch = Watch {
-            session: Arc::clone(session),
-            patience,
-            period,
-            last_progress: None,
-            stall: None,
-        };
-        let (sender, stop) = mpsc::channel();
-        let started = thread::Builder::new()
-            .name("hang watch".into())
-            .spawn(move || {
-                while stop.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
-                    watch.look();
-                }
-            });
-        match started {
-            Ok(thread) => Some(Self(Some((sender, thread)))),
-            Err(cause) => {
-                say(&format!(
-                    "warning: --watch-hang is off, as no thread could be started ({cause}); \
-                     `devprof report` gives the same verdict while the program runs"
-                ));
-                None
-            }
+pub(crate) fn start(session: &Arc<Session>, patience: Duration) -> Option<WatchThread> {
+    let period = (patience / LOOKS_PER_PATIENCE).clamp(MIN_LOOK_PERIOD, MAX_LOOK_PERIOD);
+    let mut watch = Watch {
+        session: Arc::clone(session),
+        patience,
+        period,
+        last_progress: None,
+        stall: None,
+    };
+    let started = WatchThread::start("hang watch", move |program| {
+        while program.runs_after(period) {
+            watch.look();
         }
+    });
+    if let Err(cause) = &started {
+        say(&format!(
+            "warning: --watch-hang is off, as no thread could be started ({cause}); \
+             `devprof report` gives the same verdict while the program runs"
+        ));
     }
-}
-
-impl Drop for HangWatch {
-    fn drop(&mut self) {
-        if let Some((sender, thread)) = self.0.take() {
-            drop(sender);
-            let _ = thread.join();
-        }
-    }
+    started.ok()
 }
 
 /// What has been done about the present lack of progress.

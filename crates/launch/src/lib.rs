@@ -9,6 +9,7 @@ pub mod conclude;
 pub mod demo;
 pub mod explain_hang;
 pub mod own_process;
+mod watch_thread;
 pub mod window;
 
 mod attach;

@@ -17,11 +17,11 @@ use devprof_record::settings::{self, CaptureRanges, Limits, Trigger};
 use crate::apis::{self, ApiChoice, Hooks};
 use crate::empty_trace::RunFacts;
 use crate::error::Error;
-use crate::hang_watch::HangWatch;
+use crate::hang_watch;
 use crate::host::HostWatch;
 use crate::options::RecordOptions;
 use crate::watcher::Watcher;
-use crate::window::slow_steps::SlowStepWatch;
+use crate::window::slow_steps::watch_slow_steps;
 use crate::{conclude, program, system, window};
 
 /// Runs and records a program, and returns the status that devprof should exit with.
@@ -136,9 +136,9 @@ impl<'a> Recording<'a> {
             Watcher::new(&session, host, self.limits, &self.executable, options.quiet);
         let hang_watch = options
             .watch_hang
-            .and_then(|patience| HangWatch::start(&session, patience));
+            .and_then(|patience| hang_watch::start(&session, patience));
         let slow_steps = options.slow_steps.as_ref();
-        let slow_step_watch = slow_steps.and_then(|it| SlowStepWatch::start(&session, it));
+        let slow_step_watch = slow_steps.and_then(|it| watch_slow_steps(&session, it));
         let outcome = self
             .live_views
             .show_during(session.folder(), &self.command_line, || {

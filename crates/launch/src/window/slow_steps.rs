@@ -9,8 +9,6 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use devprof_console::{say, short_path};
@@ -24,6 +22,7 @@ use super::error::WindowError;
 use super::output::Output;
 use super::target::{RunningPart, Target};
 use crate::own_process;
+use crate::watch_thread::{WatchThread, WatchedProgram};
 
 /// The hidden command that runs [`serve`].
 pub const COMMAND: &str = "save-slow-step";
@@ -51,50 +50,40 @@ impl SlowStepOptions {
     }
 }
 
-/// Dropping it saves any slow step that is left, and stops the thread.
-pub(crate) struct SlowStepWatch(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
-
-impl SlowStepWatch {
-    pub(crate) fn start(session: &Session, options: &SlowStepOptions) -> Option<Self> {
-        let (sender, stop) = mpsc::channel();
+/// Dropping the thread saves any slow step that is left.
+pub(crate) fn watch_slow_steps(
+    session: &Session,
+    options: &SlowStepOptions,
+) -> Option<WatchThread> {
+    let (trace, part) = (session.trace().to_owned(), session.part());
+    let options = options.clone();
+    let started = WatchThread::start("slow steps", move |program| {
         let watch = Watch {
-            trace: session.trace().into(),
-            part: session.part(),
-            options: options.clone(),
-            stop,
+            trace,
+            part,
+            options,
+            program,
             followers: BTreeMap::new(),
             saves: 0,
             saved_until_ns: 0,
             has_seen_step: false,
         };
-        let builder = thread::Builder::new().name("slow steps".into());
-        match builder.spawn(|| watch.run()) {
-            Ok(thread) => Some(Self(Some((sender, thread)))),
-            Err(cause) => {
-                say(&format!(
-                    "warning: --save-slow-steps is off, as no thread could be started ({cause}); \
-                     `devprof window --last` still works"
-                ));
-                None
-            }
-        }
+        watch.run();
+    });
+    if let Err(cause) = &started {
+        say(&format!(
+            "warning: --save-slow-steps is off, as no thread could be started ({cause}); \
+             `devprof window --last` still works"
+        ));
     }
-}
-
-impl Drop for SlowStepWatch {
-    fn drop(&mut self) {
-        if let Some((sender, thread)) = self.0.take() {
-            drop(sender);
-            let _ = thread.join();
-        }
-    }
+    started.ok()
 }
 
 struct Watch {
     trace: PathBuf,
     part: u32,
     options: SlowStepOptions,
-    stop: Receiver<()>,
+    program: WatchedProgram,
     /// There is one for each part, if this `record` is the one that watches.
     followers: BTreeMap<u32, StepFollower>,
     saves: u32,
@@ -107,7 +96,7 @@ impl Watch {
     fn run(mut self) {
         let mut is_running = true;
         while is_running {
-            is_running = self.sleep(LOOK_PERIOD);
+            is_running = self.program.runs_after(LOOK_PERIOD);
             for step in self.new_slow_steps() {
                 if step.end > self.saved_until_ns {
                     self.save(step);
@@ -127,11 +116,6 @@ impl Watch {
                  optimizer's steps, or name a range with --step-name",
             );
         }
-    }
-
-    /// Returns whether the program is still running.
-    fn sleep(&self, time: Duration) -> bool {
-        self.stop.recv_timeout(time) == Err(RecvTimeoutError::Timeout)
     }
 
     /// Each rank may have a `devprof record` of its own. The first on each machine watches for all.
@@ -159,7 +143,8 @@ impl Watch {
 
     fn save(&mut self, step: Range<u64>) {
         let planned_end_ns = step.end + MARGIN_NS;
-        self.sleep(length_of(&(steady_ns()..planned_end_ns)));
+        self.program
+            .runs_after(length_of(&(steady_ns()..planned_end_ns)));
         self.saved_until_ns = planned_end_ns.min(steady_ns());
         self.saves += 1;
         let request = Request {
