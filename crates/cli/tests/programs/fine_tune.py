@@ -14,7 +14,8 @@ from transformers import (
 )
 
 FAULTS = sys.argv[1:]
-STEPS = 16
+# A clean run is longer, so that one stall of a busy machine is too small a share of it for a finding.
+STEPS = 16 if FAULTS else 64
 BATCH = 8
 
 
