@@ -131,7 +131,8 @@ fn service_name_of(pid: c_int) -> Option<String> {
         (info, written)
     };
     let is_running = written == size && info.pbi_flags & PROC_FLAG_INEXIT == 0;
-    let (seconds, microseconds) = (info.pbi_start_tvsec, info.pbi_start_tvusec);
+    let seconds = info.pbi_start_tvsec;
+    let microseconds = info.pbi_start_tvusec;
     is_running.then(|| format!("devprof.{pid}.{seconds}.{microseconds}"))
 }
 

@@ -59,9 +59,7 @@ impl<'a> Editor<'a> {
                 ref time,
                 remaining,
             } => self.scale_thread(edit, thread, time, remaining),
-            Effect::ScaleLaunch { row, remaining } => {
-                edit.scaled.extend(self.scaled_launch(row, remaining))
-            }
+            Effect::ScaleLaunch { row, remaining } => self.scale_launch(edit, row, remaining),
             Effect::ScaleActivity {
                 ref activity,
                 remaining,
@@ -221,7 +219,15 @@ impl<'a> Editor<'a> {
         }
     }
 
-    fn scaled_launch(&self, work: usize, remaining: Remaining) -> Option<(NodeId, Remaining)> {
+    fn scale_launch(&self, edit: &mut Edit, work: usize, remaining: Remaining) {
+        if let Some((thread, segment)) = self.segment_that_launches(work) {
+            let remaining = self.outside_cpu_ops(thread, segment, remaining);
+            edit.scaled.push((segment.node, remaining));
+        }
+    }
+
+    /// The host's time that goes into launching this work alone, with the thread that it is on.
+    fn segment_that_launches(&self, work: usize) -> Option<(usize, &'a Segment)> {
         let view = self.part.view;
         let spans = &view.trace.spans;
         let launch = spans.launch_of(work)?;
@@ -232,12 +238,8 @@ impl<'a> Editor<'a> {
         let issued_ns = spans.issued_at(work);
         let next = nodes.segments.partition_point(|it| it.time.end < issued_ns);
         let segment = nodes.segments.get(next)?;
-        (segment.time.end <= spans.end(launch) && is_only_launching(segment)).then(|| {
-            (
-                segment.node,
-                self.outside_cpu_ops(thread, segment, remaining),
-            )
-        })
+        let ends_in_launch = segment.time.end <= spans.end(launch);
+        (ends_in_launch && is_only_launching(segment)).then_some((thread, segment))
     }
 
     fn capture_graphs(&self, edit: &mut Edit) {
@@ -284,7 +286,8 @@ impl<'a> Editor<'a> {
     }
 }
 
-/// A segment is no cost of launching if it is beside a wait, or is long enough to be work of the host's own.
+/// Whether a segment is only the cost of launching. One beside a wait is not, and nor is a long one, in
+/// which the host does other work.
 fn is_only_launching(segment: &Segment) -> bool {
     segment.is_between_launches && length(&segment.time) < MIN_LONG_NS
 }
@@ -293,9 +296,6 @@ fn is_only_launching(segment: &Segment) -> bool {
 /// compute on the CPU.
 #[inline]
 fn time_in_ops(ops: &[Range<i64>], between_launches: &Range<i64>) -> i64 {
-    if length(between_launches) < MIN_CPU_OP_NS {
-        return 0;
-    }
     let later = &ops[ops.partition_point(|op| op.start < between_launches.start)..];
     let begun = later
         .iter()

@@ -55,7 +55,8 @@ pub(crate) fn watch_slow_steps(
     session: &Session,
     options: &SlowStepOptions,
 ) -> Option<WatchThread> {
-    let (trace, part) = (session.trace().to_owned(), session.part());
+    let trace = session.trace().to_owned();
+    let part = session.part();
     let options = options.clone();
     let started = WatchThread::start("slow steps", move |program| {
         let watch = Watch {
